@@ -1,0 +1,165 @@
+"""What a grader is given: a trusted `Task` and an untrusted `Attempt`."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+import json
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_serializer, model_validator
+
+STANDARD_AXIOMS = ("propext", "Quot.sound", "Classical.choice")
+
+
+def _known_format(value: object) -> object:
+    if value not in (1, "1"):
+        raise ValueError(f"format {value!r} is unknown; this version of Soundproof reads format 1")
+    return 1
+
+
+def _whole_number_as_text(value: object) -> object:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value) if type(value) is int else value
+
+
+Format = Annotated[Literal[1], BeforeValidator(_known_format)]
+Id = Annotated[str, BeforeValidator(_whole_number_as_text), Field(min_length=1)]
+
+
+class Value(BaseModel):
+    """A frozen value that refuses fields it does not know."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+
+class Limits(Value):
+    """What one attempt may use. A field left unset takes the engine's value."""
+
+    timeout: float = Field(default=60, gt=0, le=1e6)
+    """Seconds of CPU time, for the prover and again for the judge."""
+    memory_mb: int = Field(default=4096, gt=0, le=2**24)
+    """Private memory above the warm parent's. Mapped libraries do not count."""
+    disk_mb: int = Field(default=64, ge=0, le=2**24)
+    output_mb: int = Field(default=16, gt=0)
+    attempt_mb: int = Field(default=4, gt=0)
+    """The submitted text, reasoning included."""
+    handover_mb: int = Field(default=256, gt=0, le=4000)
+    """The declarations that the prover passes to the judge."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_unset(cls, row: Any) -> Any:
+        return {k: v for k, v in row.items() if v is not None} if isinstance(row, dict) else row
+
+    @model_serializer
+    def _only_what_was_set(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in sorted(self.model_fields_set)}
+
+    def over(self, base: Limits) -> Limits:
+        """These limits, with `base` for the fields left unset."""
+        return base.model_copy(update=self.model_dump())
+
+
+class HoleConstraint(Value):
+    """What may fill a definition hole, so that restating the question is no answer."""
+
+    literal: bool = False
+    """Only a numeral, string, character or truth value."""
+    allowed_constants: tuple[str, ...] | None = None
+    """Only these constants, besides numerals, library instances and those in the hole's type."""
+    expected: Annotated[
+        tuple[str, ...] | None, BeforeValidator(lambda v: (str(v),) if type(v) in (str, int) else v)
+    ] = Field(default=None, repr=False, min_length=1)
+    """The accepted answers, as Lean terms. Hidden from the policy."""
+
+    @model_validator(mode="after")
+    def _constrains(self) -> Self:
+        if not self.literal and self.allowed_constants is None and self.expected is None:
+            raise ValueError("a hole constraint needs `literal`, `allowed_constants` or `expected`")
+        return self
+
+
+class Milestone(Value):
+    """A trusted statement on the way to a task's targets."""
+
+    statement: str
+    weight: float = Field(default=1, ge=0)
+
+
+class Task(Value):
+    """A problem to prove. Columns that are not fields are kept in `metadata`."""
+
+    format: Format = 1
+    id: Id
+    kind: Literal["lean", "informal"]
+
+    challenge: str | None = None
+    """A Lean file whose targets are left as `sorry`."""
+    context: str | None = None
+    """The file before `challenge`, header included. It is compiled once and an attempt continues it."""
+    theorem_names: tuple[str, ...] = ()
+    """The theorems to prove. When empty, those that the challenge leaves as `sorry`."""
+    definition_names: tuple[str, ...] = ()
+    """Definition holes: an attempt keeps their types and chooses their values."""
+    hole_constraints: dict[str, HoleConstraint] = Field(default_factory=dict)
+    permitted_axioms: tuple[str, ...] = STANDARD_AXIOMS
+    allowed_imports: tuple[str, ...] | None = None
+    """Modules, with their submodules, that an attempt may add. `None` allows any."""
+    forbidden_imports: tuple[str, ...] = ()
+    """Modules that an attempt may not reach, even through another: the challenge's and any solution's."""
+    limits: Limits | None = None
+    milestones: tuple[Milestone, ...] = ()
+    reference: str | None = Field(default=None, repr=False)
+    """A known proof. Hidden from the policy."""
+
+    problem: str | None = None
+    rubric: str | None = Field(default=None, repr=False)
+    """The grading scheme of an informal task. Hidden from the policy."""
+
+    source: str | None = None
+    metadata: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _keep_other_columns(cls, row: Any) -> Any:
+        if not isinstance(row, dict):
+            return row
+        fields = {key: value for key, value in row.items() if key in cls.model_fields and value is not None}
+        others = {key: value for key, value in row.items() if key not in cls.model_fields}
+        for key in others:
+            # A misspelt restriction must not turn into harmless metadata.
+            for meant in difflib.get_close_matches(str(key), cls.model_fields.keys() - row.keys(), 1, 0.9):
+                raise ValueError(f"unknown field {key!r}; did you mean {meant!r}?")
+        if others and isinstance(metadata := fields.get("metadata", {}), dict):
+            fields["metadata"] = others | metadata
+        return fields
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        needed = "challenge" if self.kind == "lean" else "problem"
+        if not (getattr(self, needed) or "").strip():
+            raise ValueError(f"a task of kind {self.kind!r} needs a `{needed}`")
+        if "sorryAx" in self.permitted_axioms:
+            raise ValueError("`sorryAx` cannot be a permitted axiom: it proves everything")
+        for name in self.hole_constraints.keys() - set(self.definition_names):
+            raise ValueError(f"`hole_constraints` names {name!r}, which is not in `definition_names`")
+        return self
+
+    def digest(self) -> str:
+        """A hash of everything that can change a verdict."""
+        graded = self.model_dump(exclude={"id", "source", "metadata", "reference"}, exclude_defaults=True)
+        graded["limits"] = self.limits.model_dump() if self.limits else {}
+        return hashlib.sha256(json.dumps(graded, sort_keys=True).encode()).hexdigest()
+
+
+class Attempt(Value):
+    """What a policy wrote for one task. Other columns are ignored."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    format: Format = 1
+    task_id: Id
+    attempt_id: Id | None = None
+    proof: str

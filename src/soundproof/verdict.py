@@ -1,0 +1,71 @@
+"""What a grader says of an attempt."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from soundproof.task import Attempt, Format, Value
+
+Status = Literal["accepted", "partial", "rejected", "error"]
+
+
+class Diagnostic(Value):
+    """One message from Lean. Positions refer to the submitted text: lines from 1, columns from 0."""
+
+    severity: Literal["error", "warning", "info"]
+    text: str
+    line: int | None = None
+    column: int | None = None
+    end_line: int | None = None
+    end_column: int | None = None
+
+
+class Verdict(Value):
+    """A reward and its evidence. `error` means that we could not grade; its reward is `None`, never 0."""
+
+    format: Format = 1
+    task_id: str
+    attempt_id: str | None = None
+    status: Status
+    reward: float | None
+    reason: str | None = None
+    message: str = ""
+    """What to mend. Safe to show to the policy."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What the operator should know about the task, such as a hole without a constraint."""
+    toolchain: str | None = None
+    timings: dict[str, float] = Field(default_factory=dict)
+    """Wall-clock seconds by stage."""
+    cached: bool = False
+    """Copied from an identical attempt."""
+    row: int | None = None
+    """The attempt's row in the file given to `grade`."""
+    digest: str | None = None
+    """A hash of the task, the proof and the settings, by which `grade` resumes."""
+
+    @model_validator(mode="after")
+    def _reward_fits_status(self) -> Self:
+        fits = {
+            "accepted": self.reward == 1,
+            "partial": self.reward is not None and 0 < self.reward < 1,
+            "rejected": self.reward == 0,
+            "error": self.reward is None,
+        }
+        if not fits[self.status]:
+            raise ValueError(f"status {self.status!r} cannot have reward {self.reward}")
+        return self
+
+    @classmethod
+    def rejected(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
+        """The attempt is at fault."""
+        ids = attempt.model_dump(include={"task_id", "attempt_id"})
+        return cls(**ids, status="rejected", reward=0.0, reason=reason, message=message)
+
+    @classmethod
+    def error(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
+        """The attempt could not be graded, through no fault of its own."""
+        ids = attempt.model_dump(include={"task_id", "attempt_id"})
+        return cls(**ids, status="error", reward=None, reason=reason, message=message)
