@@ -1,0 +1,12 @@
+"""From what a model wrote to the Lean text that gets compiled.
+
+Nothing here decides a verdict: a wrong guess can cost an honest proof its reward, but the judge sees only
+declarations. The input is hostile, so every function is total, iterative and linear in the attempt's length.
+"""
+
+from soundproof.kernel.source.header import Header, Import, split_header
+from soundproof.kernel.source.lexer import parse_name
+from soundproof.kernel.source.positions import Reading
+from soundproof.kernel.source.readings import Submission, read_attempt
+
+__all__ = ["Header", "Import", "Reading", "Submission", "parse_name", "read_attempt", "split_header"]
