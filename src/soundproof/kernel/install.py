@@ -1,24 +1,31 @@
-"""The managed toolchain: conda-forge's Lean, installed into the cache on first use."""
+"""The managed toolchain: conda-forge's Lean, installed into the cache on first use.
 
+Rattler runs in a child process. Its threads cannot be stopped, and can crash an interpreter that is exiting.
+"""
+
+import asyncio
+import json
 import os
 import shutil
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from soundproof.cache import build_once, cache_dir, cache_location, is_built
 from soundproof.errors import SetupError
+from soundproof.kernel.tools import mortal_group
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
 MANAGED_VERSION = "4.33.0"
-# A channel's index gives only compressed sizes. These packages take 4.0 GB unpacked for 776 MB fetched.
-_UNPACKED_PER_BYTE = 5.1
+# A channel's index gives only compressed sizes. These packages take 4.1 GB unpacked for 776 MB fetched.
+_UNPACKED_PER_BYTE = 5.3
 _QUIET_SECONDS = 3.0
+_CHILD = "from soundproof.kernel.install import _main; _main()"
 
 
 def managed_prefix() -> Path:
@@ -34,20 +41,72 @@ def install_lean() -> Path:
     store = cache_dir() / "conda"
     return build_once(
         prefix,
-        lambda target: _run_apart(lambda: _install(target, store)),
+        lambda target: _run_child(target, store),
         on_wait=lambda: _say(f"Waiting for another process that is installing Lean into {prefix}"),
     )
 
 
-async def _install(prefix: Path, store: Path) -> None:
-    import asyncio
+def _run_child(prefix: Path, store: Path) -> None:
+    """Run the installer and pass on what it tells: progress is redrawn on a terminal, thinned in a log."""
+    terminal = sys.stderr is not None and sys.stderr.isatty()
+    erase = "\r\x1b[K" if terminal else ""
+    failure, due = "", 0.0
+    with mortal_group() as group:
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-c", _CHILD, prefix, store],
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            process_group=group,
+        )
+        for line in child.stdout or ():
+            try:
+                kind, text = json.loads(line)
+            except (TypeError, ValueError):  # Printed by a start-up hook of the user's Python.
+                continue
+            if kind == "failure":
+                failure = text
+            elif kind == "note":
+                _say(erase + text)
+            elif terminal:
+                _say(erase + text, end="")
+            elif time.monotonic() >= due:
+                _say(text)
+                due = time.monotonic() + _QUIET_SECONDS
+        child.communicate()
+    if child.returncode:
+        _say(erase, end="")
+        raise SetupError(failure or f"The Lean installer stopped with status {child.returncode}. Try again.")
+    _say(f"{erase}Installed Lean {MANAGED_VERSION}.")
 
+
+def _say(text: str, end: str = "\n") -> None:
+    if sys.stderr is not None:
+        with suppress(OSError):  # Nobody listening is no reason to fail.
+            print(text, end=end, file=sys.stderr, flush=True)
+
+
+def _tell(kind: str, text: str) -> None:
+    print(json.dumps([kind, text]), flush=True)
+
+
+def _main() -> NoReturn:
+    """The child. It skips the interpreter's shutdown, which would race with rattler's threads."""
+    try:
+        asyncio.run(_install(Path(sys.argv[1]), Path(sys.argv[2])))
+    except SetupError as error:
+        _tell("failure", str(error))
+        os._exit(1)
+    os._exit(0)
+
+
+async def _install(prefix: Path, store: Path) -> None:
     from rattler import Gateway, VirtualPackage, install, solve
 
     channel = os.environ.get("SOUNDPROOF_CHANNEL") or "conda-forge"
     # A mirror's address can hold a token, so it is not repeated.
     source = channel if channel == "conda-forge" else "SOUNDPROOF_CHANNEL"
-    _say(f"Lean {MANAGED_VERSION} is not installed yet. Looking it up in {source}.")
+    _tell("note", f"Lean {MANAGED_VERSION} is not installed yet. Looking it up in {source}.")
     # Rattler's exceptions share no base class but Exception.
     try:
         records = await solve(
@@ -60,11 +119,15 @@ async def _install(prefix: Path, store: Path) -> None:
         raise _failure(f"Cannot find Lean {MANAGED_VERSION} in {source}", error) from error
 
     packages = store / "packages"
+    # A killed install leaves half a package in a hidden folder. Our lock means that nobody is using it.
+    for leftover in packages.glob(".*"):
+        shutil.rmtree(leftover, ignore_errors=True)
     total = sum(record.size or 0 for record in records)
     download = sum(record.size or 0 for record in records if not _is_cached(record, packages))
-    _say(
+    _tell(
+        "note",
         f"Installing Lean {MANAGED_VERSION} into {prefix}: {_size(download)} to download, "
-        f"about {_size(total * _UNPACKED_PER_BYTE)} on disk. This happens once."
+        f"about {_size(total * _UNPACKED_PER_BYTE)} on disk. This happens once.",
     )
     # The prefix is hard links into the package store, so only what is fetched takes room.
     _require_room(prefix, download * _UNPACKED_PER_BYTE)
@@ -78,8 +141,6 @@ async def _install(prefix: Path, store: Path) -> None:
         raise _failure(f"Cannot install Lean {MANAGED_VERSION} from {source}", error) from error
     finally:
         ticker.cancel()
-        progress.clear()
-    _say(f"Installed Lean {MANAGED_VERSION}.")
 
 
 def _is_cached(record: "RepoDataRecord", packages: Path) -> bool:
@@ -103,14 +164,13 @@ def _failure(what: str, error: Exception) -> SetupError:
 
 
 class _Progress:
-    """One line redrawn on a terminal, and a line every few seconds in a log."""
+    """Counts what rattler's threads report."""
 
     def __init__(self, packages: int, download: int) -> None:
         self._packages = packages
         self._download = download
         self._fetched: dict[int, int] = {}
         self._linked: set[int] = set()
-        self._terminal = sys.stderr is not None and sys.stderr.isatty()
 
     def on_populate_cache_start(self, operation: int, package_name: str) -> int:
         return operation
@@ -125,8 +185,6 @@ class _Progress:
         self._linked.add(operation)
 
     async def show(self) -> None:
-        import asyncio
-
         start = time.monotonic()
         while True:
             fetched = min(sum(self._fetched.copy().values()), self._download)
@@ -134,44 +192,9 @@ class _Progress:
                 f"  {_size(fetched)} of {_size(self._download)} downloaded, "
                 f"{len(self._linked)} of {self._packages} packages in place, {time.monotonic() - start:.0f} s"
             )
-            if self._terminal:
-                _say(f"\r{line}\x1b[K", end="")
-            else:
-                _say(line)
-            await asyncio.sleep(0.2 if self._terminal else _QUIET_SECONDS)
-
-    def clear(self) -> None:
-        if self._terminal:
-            _say("\r\x1b[K", end="")
-
-
-def _run_apart(work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-    """Run a coroutine on a thread and loop of its own, since the caller may be inside a running loop."""
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
-    from threading import Event
-
-    abandoned = Event()
-
-    async def supervise() -> None:
-        task = asyncio.create_task(work())
-        while not task.done() and not abandoned.is_set():
-            await asyncio.wait([task], timeout=0.1)
-        task.cancel()
-        await task
-
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            pool.submit(asyncio.run, supervise()).result()
-        finally:
-            abandoned.set()  # So that Ctrl-C does not wait for the download.
+            _tell("progress", line)
+            await asyncio.sleep(0.2)
 
 
 def _size(count: float) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
-
-
-def _say(text: str, end: str = "\n") -> None:
-    if sys.stderr is not None:
-        with suppress(OSError):  # Nobody listening is no reason to fail.
-            print(text, end=end, file=sys.stderr, flush=True)

@@ -219,8 +219,8 @@ def _search_path(
         elif direct and (stale := next(_files(folder, (".olean",)), None)):
             version, commit = _stamp(stale)
             raise InputError(
-                f"{folder} was built with another Lean ({version or 'unknown version'}, commit "
-                f"{commit[:10] or 'unknown'}), not with {toolchain.version} (commit {toolchain.commit[:10]}). "
+                f"{folder} was built with another Lean, {version or '?'} ({commit or '?':.10}), "
+                f"and the project's is {toolchain.version} ({toolchain.commit:.10}). "
                 f"Run `lake build` in {root}, or delete that folder if nothing uses it."
             )
     library = _default_library(config)

@@ -26,7 +26,7 @@ def run_tool(
     # Files, because a pipe would stay open for as long as any stray descendant held it.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
-            with _mortal_group() as group:
+            with mortal_group() as group:
                 status = subprocess.call(
                     command,
                     cwd=cwd,
@@ -43,7 +43,7 @@ def run_tool(
 
 
 @contextmanager
-def _mortal_group() -> Iterator[int]:
+def mortal_group() -> Iterator[int]:
     """A process group that is killed when the block ends or this process dies, however it dies.
 
     Its leader waits on a pipe that only we hold. A parent-death signal would not do: it reaches one
