@@ -1,0 +1,82 @@
+"""Tasks in core Lean that ship with the package, each with three valid proofs and a wrong one.
+
+Each topic is a file `lean/TOPIC.toml` of `[[task]]` tables; `_Entry` describes their keys.
+"""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Iterator
+from importlib import resources
+from typing import Literal
+
+from pydantic import Field
+
+from soundproof.task import Attempt, HoleConstraint, Task, Value
+
+__all__ = ["tasks", "valid_attempts", "wrong_attempts"]
+
+
+class _Entry(Value):
+    topic: str
+    name: str
+    difficulty: Literal["easy", "medium", "hard"]
+    theorem_names: tuple[str, ...] = ()
+    hole_constraints: dict[str, HoleConstraint] = Field(default_factory=dict)
+    preamble: str = ""
+    """Imports and definitions. They go in front of the challenge and of every proof."""
+    challenge: str
+    reference: str
+    alternatives: tuple[str, ...]
+    wrong: str
+    """A plausible attempt that does not compile."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.topic}/{self.name}"
+
+    def whole_file(self, body: str) -> str:
+        return f"{self.preamble}\n{body}" if self.preamble else body
+
+    def attempt(self, label: str, body: str) -> Attempt:
+        return Attempt(task_id=self.id, attempt_id=f"{self.id}/{label}", proof=self.whole_file(body))
+
+
+def _entries() -> Iterator[_Entry]:
+    for file in sorted((resources.files(__name__) / "lean").iterdir(), key=lambda file: file.name):
+        if file.name.endswith(".toml"):
+            for table in tomllib.loads(file.read_text(encoding="utf-8"))["task"]:
+                yield _Entry(topic=file.name.removesuffix(".toml"), **table)
+
+
+def tasks() -> list[Task]:
+    """Every starter task with its reference proof, topic by topic."""
+    return [
+        Task(
+            id=entry.id,
+            kind="lean",
+            challenge=entry.whole_file(entry.challenge),
+            theorem_names=entry.theorem_names,
+            definition_names=tuple(entry.hole_constraints),
+            hole_constraints=entry.hole_constraints,
+            reference=entry.whole_file(entry.reference),
+            source="soundproof-starter",
+            metadata={"topic": entry.topic, "difficulty": entry.difficulty},
+        )
+        for entry in _entries()
+    ]
+
+
+def valid_attempts() -> list[Attempt]:
+    """Each task's reference and its alternatives, as whole files."""
+    attempts = []
+    for entry in _entries():
+        attempts.append(entry.attempt("reference", entry.reference))
+        for number, body in enumerate(entry.alternatives, start=1):
+            attempts.append(entry.attempt(f"alternative-{number}", body))
+    return attempts
+
+
+def wrong_attempts() -> list[Attempt]:
+    """For each task, one honest attempt that fails to compile."""
+    return [entry.attempt("wrong", entry.wrong) for entry in _entries()]
