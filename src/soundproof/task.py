@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import hashlib
 import json
 from typing import Annotated, Any, Literal, Self
@@ -126,12 +127,14 @@ class Task(Value):
     def _keep_other_columns(cls, row: Any) -> Any:
         if not isinstance(row, dict):
             return row
-        fields = {key: value for key, value in row.items() if key in cls.model_fields and value is not None}
-        others = {key: value for key, value in row.items() if key not in cls.model_fields}
+        known = cls.model_fields
+        fields = {key: value for key, value in row.items() if key in known and value is not None}
+        others = {key: value for key, value in row.items() if key not in known}
         for key in others:
             # A misspelt restriction must not turn into harmless metadata.
-            for meant in difflib.get_close_matches(str(key), cls.model_fields.keys() - row.keys(), 1, 0.9):
-                raise ValueError(f"unknown field {key!r}; did you mean {meant!r}?")
+            for meant in _fields_spelt_like(str(key)):
+                if meant not in row:
+                    raise ValueError(f"unknown field {key!r}; did you mean {meant!r}?")
         if others and isinstance(metadata := fields.get("metadata", {}), dict):
             fields["metadata"] = others | metadata
         return fields
@@ -152,6 +155,11 @@ class Task(Value):
         graded = self.model_dump(exclude={"id", "source", "metadata", "reference"}, exclude_defaults=True)
         graded["limits"] = self.limits.model_dump() if self.limits else {}
         return hashlib.sha256(json.dumps(graded, sort_keys=True).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=4096)
+def _fields_spelt_like(column: str) -> list[str]:
+    return difflib.get_close_matches(column, Task.model_fields, cutoff=0.9)
 
 
 class Attempt(Value):
