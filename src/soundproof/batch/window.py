@@ -1,0 +1,66 @@
+"""The attempts in flight: a bounded number, each distinct, answered in whatever order they finish."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from queue import SimpleQueue
+
+from soundproof.batch.index import Index, Ticket
+from soundproof.task import Attempt
+from soundproof.verdict import Verdict
+
+
+class Window:
+    """Identical attempts wait on disk for the first of them, so they take no room from others."""
+
+    def __init__(
+        self,
+        size: int,
+        index: Index,
+        submit: Callable[[Attempt], Future[Verdict]],
+        deliver: Callable[[Ticket, Verdict, bool], None],
+    ) -> None:
+        """`deliver` is called on the caller's thread, with whether the verdict is a copy."""
+        self._size, self._index, self._submit, self._deliver = size, index, submit, deliver
+        self._flying: dict[str, tuple[Ticket, Attempt, Future[Verdict]]] = {}
+        self._landed: SimpleQueue[str] = SimpleQueue()
+
+    def add(self, ticket: Ticket, attempt: Attempt, digest: str) -> None:
+        """Have an attempt checked, and wait until there is room for another."""
+        if digest in self._flying:
+            self._index.wait(ticket)
+        else:
+            self._launch(ticket, attempt, digest)
+        self.collect(leave=self._size - 1)
+
+    def collect(self, leave: int | None = None) -> None:
+        """Deliver what has finished, waiting while more than `leave` attempts are in flight."""
+        while not self._landed.empty() or (leave is not None and len(self._flying) > leave):
+            self._land(self._landed.get())
+
+    def cancel(self) -> None:
+        for _, _, future in self._flying.values():
+            future.cancel()
+
+    def _launch(self, ticket: Ticket, attempt: Attempt, digest: str) -> None:
+        future = self._submit(attempt)
+        self._flying[digest] = ticket, attempt, future
+        future.add_done_callback(lambda _: self._landed.put(digest))
+
+    def _land(self, digest: str) -> None:
+        ticket, attempt, future = self._flying.pop(digest)
+        try:
+            verdict = future.result()
+        except Exception as error:
+            verdict = Verdict.error(
+                attempt, "grader_fault", f"The grader failed with {type(error).__name__}."
+            )
+        self._deliver(ticket, verdict, False)
+        while twin := self._index.next_waiting(digest):
+            if verdict.status == "error":
+                # An error may not happen twice, so it is never copied: the next twin gets its own try.
+                ids = {"task_id": twin.task_id, "attempt_id": twin.attempt_id}
+                self._launch(twin, attempt.model_copy(update=ids), digest)
+                break
+            self._deliver(twin, verdict, True)
