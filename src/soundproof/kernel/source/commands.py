@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from soundproof.kernel.source.lexer import DOCSTRING, WORD_END, Name, parse_name
@@ -30,7 +31,8 @@ MODIFIERS = words("private protected public meta noncomputable unsafe partial no
 _QUERIES = "eval|check|print|exit|guard|reduce|synth|where|version|help|lint|simp|find|count_heartbeats"
 _WRAPPERS = words("open set_option variable universe include omit attribute seal unseal #guard_msgs")
 
-# Names are cut off here, so that a hostile one costs nothing each time it is used.
+# Past these a text is read less closely, which bounds the work that a hostile attempt can cause.
+_MAX_COMMANDS = 20_000
 _MAX_NAME = 1000
 _MAX_DEPTH = 32
 
@@ -69,6 +71,14 @@ class Command(NamedTuple):
         return tuple(part for part in self.members or (self,) if part.name and part.keyword in NAMED)
 
 
+def _after_in(masked: str, keyword: str, at: int) -> int | None:
+    """The end of the `in` that makes a command part of what follows, unlike that of `∑ i in s`."""
+    found = _IN.match(masked, at)
+    if found and (keyword in ("open", "set_option") or _NEXT.match(masked, found.end())):
+        return found.end()
+    return None
+
+
 def _heads(text: str, masked: str) -> Iterator[tuple[str, int, int, tuple[str, ...]]]:
     """Each command's keyword, start, keyword offset and wrappers."""
     # With a newline in front every line starts alike, and offsets are one too large.
@@ -87,8 +97,8 @@ def _heads(text: str, masked: str) -> Iterator[tuple[str, int, int, tuple[str, .
                 at = attributes.end()
             elif word == DOCSTRING or word in MODIFIERS:
                 at = scope.end() if (scope := _SCOPED_IN.match(lines, at)) else at
-            elif word in _WRAPPERS and (wrapper := _IN.match(lines, at)):
-                at = wrapper.end()
+            elif word in _WRAPPERS and (wrapped := _after_in(lines, word, at)):
+                at = wrapped
                 wrappers.append(text[token.start(1) - 1 : at - 1])
             else:
                 if word == "deriving" and not _INSTANCE.match(lines, at):
@@ -109,7 +119,7 @@ def holds_command(masked: str) -> bool:
 
 def split_commands(text: str, masked: str) -> list[Command]:
     """The commands of `text`. One that is not recognised stays with the one before it."""
-    heads = list(_heads(text, masked))
+    heads = list(islice(_heads(text, masked), _MAX_COMMANDS))
     ends = [head[1] for head in heads[1:]] + [len(text)]
     commands: list[Command] = []
     mutual = None

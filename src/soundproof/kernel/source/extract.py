@@ -37,20 +37,20 @@ class _Reply:
         self.text = text
         self.complete: dict[str, _Block] = {}
         """The last complete block with each label."""
-        self.unclosed: _Block | None = None
+        self.unclosed: dict[str, _Block] = {}
         self.plain = (0, 0)
         """The last stretch outside reasoning, up to its first fence."""
         self._literals_close = True
         self._resume(0)
-        while markup := _MARKUP.search(text, self._at):
-            if self._hidden(markup.start()):
+        for markup in _MARKUP.finditer(text):
+            if markup.start() < self._at or self._other_fence(markup[0]) or self._hidden(markup.start()):
                 continue
             if markup[0] == "<think>":
                 self._end_stretch(markup.start())
                 closer = text.find("</think>", markup.end())
                 self._resume(closer + len("</think>") if closer >= 0 else len(text))
             elif markup[0] == "</think>":
-                self.complete, self.unclosed, self.plain = {}, None, (0, 0)
+                self.complete, self.unclosed, self.plain = {}, {}, (0, 0)
                 self._resume(markup.end())
             else:
                 self._fence(markup)
@@ -64,10 +64,14 @@ class _Reply:
 
     def _end_stretch(self, at: int) -> None:
         if self._open:
-            self.unclosed = self._open._replace(end=at)
+            self.unclosed[self._open.label] = self._open._replace(end=at)
         end = at if self._first_fence is None else self._first_fence
         if self.text[self._stretch : end].strip():
             self.plain = self._stretch, end
+
+    def _other_fence(self, markup: str) -> bool:
+        """Whether this fence is too short, or of the wrong kind, to end the open block."""
+        return self._open is not None and markup[0] != "<" and not markup.startswith(self._open.fence)
 
     def _hidden(self, at: int) -> bool:
         """Whether Lean reads the markup at `at` as part of a comment or string, which is then skipped."""
@@ -76,7 +80,8 @@ class _Reply:
         for start, end in literals(self.text, self._at, at):
             if end is not None and end <= at:
                 continue
-            if end is None or (self._open and self.text[start] == '"' and "\n" in self.text[start:end]):
+            quoted_fence = self._open and self.text[start] == '"' and self.text[at] != "<"
+            if end is None or (quoted_fence and "\n" in self.text[start:end]):
                 # A broken draft. Looking for such an end again and again would take quadratic time.
                 self._literals_close = False
                 return False
@@ -95,8 +100,6 @@ class _Reply:
         self._at = info.end()
         if not (starts_line or (fence[0] == "`" and _LINE_END.match(text, self._at))):
             return
-        if opened and not fence.startswith(opened.fence):
-            return
         if opened and not label:
             self.complete[opened.label] = opened._replace(end=markup.start() - len(before) + len(code))
             self._open, self._in_lean = None, False
@@ -104,7 +107,7 @@ class _Reply:
         if fence[0] == "~" and label != "lean":
             return
         if opened:
-            self.unclosed = opened._replace(end=markup.start())
+            self.unclosed[opened.label] = opened._replace(end=markup.start())
         if self._first_fence is None:
             self._first_fence = markup.start()
         options = _FENCE_OPTIONS.match(text, self._at)
@@ -129,12 +132,11 @@ def extract_code(text: str) -> Code:
     start, end = reply.plain
     prose = _STARTS_AS_PROSE.match(text, start, end)
     block = reply.complete.get("lean")
-    unclosed = reply.unclosed
-    if not block and not (unclosed and not unclosed.label and start < end and not prose):
-        # Otherwise the odd fence closes a block that the prompt opened.
-        block = reply.complete.get("")
-        if not block and unclosed and unclosed.label == "lean":
-            block = unclosed  # A stop sequence takes the closing fence with it.
+    # After code, a fence without a partner closes the block that the prompt opened.
+    completion = "" in reply.unclosed and start < end and not prose
+    if not block and not completion:
+        # A stop sequence takes the closing fence with it.
+        block = reply.complete.get("") or reply.unclosed.get("lean")
     if block:
         return _cut(text, block.start, block.end, block.indent)
     if prose:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 Name = tuple[str, ...]
 
@@ -18,6 +19,9 @@ WORD_END = r"(?![\w'!?.])"
 
 DOCSTRING = "\x01"
 """Stands in a mask where a docstring begins."""
+
+# Text after this many is taken as code, which bounds the work that a hostile attempt can cause.
+_MAX_LITERALS = 50_000
 
 IDENTIFIER = re.compile(f"[{ID_FIRST}][{ID_REST}]*+")
 _COMPONENT = re.compile(r"«([^«»]*+)»|([^.]++)")
@@ -91,7 +95,7 @@ def mask(text: str, *, keep_literals: bool = False) -> str:
     """`text` at the same offsets, with comments as spaces and the insides of literals as underscores."""
     parts = []
     done = 0
-    for start, end in literals(text, 0, len(text)):
+    for start, end in islice(literals(text, 0, len(text)), _MAX_LITERALS):
         parts.append(text[done:start])
         done = len(text) if end is None else end
         if text.startswith("/--", start):

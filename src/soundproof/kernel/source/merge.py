@@ -19,6 +19,8 @@ def _key(text: str, masked: str, command: Command) -> str:
         source = text[command.name_end : value_start(masked, command)]
     elif command.keyword == "set_option":
         return " ".join(masked[command.keyword_at : command.end].split(None, 2)[:2])
+    elif command.keyword == "section":
+        source = text[command.start : command.end]  # `noncomputable` and `public` matter.
     else:
         source = text[command.keyword_at : command.end]
     source = mask(source, keep_literals=True).replace(DOCSTRING, "")
@@ -37,6 +39,7 @@ class _Merge:
     def __init__(self, challenge: Challenge, code: Code, masked: str) -> None:
         self.challenge, self.code, self.masked = challenge, code, masked
         self.commands = split_commands(code.text, masked)
+        self.targets = {declaration.position for declaration in challenge.declarations if declaration.target}
         self.restated: dict[int, int] = {}
         """From the index of a challenge's command to that of the attempt's."""
         self.pairs: dict[int, tuple[Command, Declaration]] = {}
@@ -84,10 +87,10 @@ class _Merge:
             if command.keyword in ("open", "universe"):
                 for word in _arguments(self.masked, command):
                     listed.setdefault((command.keyword, word), index)
-            # A named instance is restated only under its name, or under none.
             by_key[_key(self.code.text, self.masked, command)].append(index)
         for position, command in wanted:
             same = by_key.get(_key(challenge.text, challenge.masked, command))
+            # A named instance is restated only under its name, or under none.
             if same and not (command.declarations() and self.commands[same[0]].name):
                 self.restated[position] = same.popleft()
             elif command.keyword in ("open", "universe"):
@@ -96,12 +99,11 @@ class _Merge:
                     self.restated[position] = max(found)
 
     def _find_missing(self) -> None:
-        targets = {declaration.position for declaration in self.challenge.declarations if declaration.target}
         before = 0
         for position, command in enumerate(self.challenge.commands):
             if position in self.restated:
                 before = max(before, self.restated[position] + 1)
-            elif position not in targets and command.keyword != "example" and command.keyword[0] != "#":
+            elif position not in self.targets and command.keyword != "example" and command.keyword[0] != "#":
                 self.missing[before].append(command)
 
     def _source(self, command: Command, universes: set[str]) -> str:
@@ -131,8 +133,8 @@ class _Merge:
             for inserted in missing:
                 scopes.follow(inserted)
             if text := "".join(self._source(inserted, universes) for inserted in missing):
-                if command or not index:
-                    self.insertions.append((command.start if command and index else 0, text))
+                if command:
+                    self.insertions.append((command.start if index else 0, text))
                 else:
                     self.insertions.append((len(self.code.text), "\n" + text))
             if command:
@@ -143,8 +145,10 @@ class _Merge:
 
     def _mend(self, command: Command, wanted: Declaration, scopes: Scopes) -> None:
         """Give a restated declaration the challenge's `open … in` and the challenge's name."""
-        if wanted.target and not command.wrappers and wanted.command.wrappers:
-            self.insertions.append((command.start, "\n".join(wanted.command.wrappers) + "\n"))
+        own = {tuple(wrapper.split()) for wrapper in command.wrappers}
+        dropped = [wrapper for wrapper in wanted.command.wrappers if tuple(wrapper.split()) not in own]
+        if wanted.target and dropped:
+            self.insertions.append((command.start, "\n".join(dropped) + "\n"))
         if command.name[0] != "_root_" and scopes.qualify(command.name) != wanted.name:
             namespace = wanted.full_name[: -len(command.name)]
             self.insertions.append((command.name_at, show_name(("_root_", *namespace)) + "."))
@@ -160,8 +164,8 @@ class _Merge:
 
     def restates_definitions(self, missing: list[Command]) -> bool:
         """Whether the attempt has some of the challenge's definitions, perhaps in words we did not match."""
-        targets = {declaration.position for declaration in self.challenge.declarations if declaration.target}
-        if any(self.challenge.commands[at].keyword not in AMBIENT for at in self.restated.keys() - targets):
+        restated = self.restated.keys() - self.targets
+        if any(self.challenge.commands[position].keyword not in AMBIENT for position in restated):
             return True
         unnamed = {command.keyword for command in missing if not command.declarations()} - AMBIENT
         return any(command.keyword in unnamed for command in self.commands)
