@@ -59,6 +59,10 @@ class Verdict(Value):
         return self
 
     @classmethod
+    def accepted(cls, attempt: Attempt) -> Verdict:
+        return cls(task_id=attempt.task_id, attempt_id=attempt.attempt_id, status="accepted", reward=1.0)
+
+    @classmethod
     def rejected(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
         """The attempt is at fault."""
         ids = attempt.model_dump(include={"task_id", "attempt_id"})

@@ -1,0 +1,66 @@
+"""Compiles the Lean worker with the user's own toolchain, once."""
+
+import hashlib
+import re
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+from soundproof.cache import build_once, cache_dir
+from soundproof.errors import SetupError
+from soundproof.kernel.toolchain import Toolchain
+from soundproof.kernel.tools import run_tool
+
+SOURCES = Path(__file__).with_name("lean")
+
+
+def worker_program(toolchain: Toolchain) -> Path:
+    """The worker for this toolchain, from the cache or built now."""
+    identity = hashlib.sha256(f"{toolchain.prefix} {toolchain.version} {toolchain.commit}".encode())
+    for file in sorted(SOURCES.rglob("*.*")):
+        identity.update(file.read_bytes())
+    folder = cache_dir() / "workers" / f"{toolchain.version}-{identity.hexdigest()[:16]}"
+    return build_once(folder, lambda target: _build(toolchain, target)) / "soundproof-worker"
+
+
+def _build(toolchain: Toolchain, target: Path) -> None:
+    print(f"Compiling the grader for Lean {toolchain.version}, once (about a minute)...", file=sys.stderr)
+    work = target / "work"
+    shutil.copytree(SOURCES, work, copy_function=shutil.copyfile)
+    for folder in (work, *(path for path in work.rglob("*") if path.is_dir())):
+        folder.chmod(0o755)
+    env = toolchain.environment() | {"LEAN_PATH": str(work)}
+
+    def run(*command: str | Path) -> None:
+        result = run_tool(command, cwd=work, env=env)
+        if result.returncode:
+            raise SetupError(
+                f"The grader does not compile with Lean {toolchain.version} at {toolchain.prefix}:\n"
+                f"{(result.stdout + result.stderr).strip()[-4000:]}"
+            )
+
+    def compile_c(stem: str) -> str:
+        run(toolchain.leanc, "-c", "-O2", "-DNDEBUG", f"{stem}.c", "-o", f"{stem}.o")
+        return f"{stem}.o"
+
+    with ThreadPoolExecutor(2) as compilers:
+        objects = [compilers.submit(compile_c, file.stem) for file in SOURCES.glob("*.c")]
+        for stem in _modules_in_order():
+            run(toolchain.lean, f"{stem}.lean", "-o", f"{stem}.olean", "-c", f"{stem}.c")
+            objects.append(compilers.submit(compile_c, stem))
+    # `-rdynamic` lets the interpreter find Lean's compiled code, as Lake's `supportInterpreter` does.
+    run(toolchain.leanc, "-rdynamic", "-o", target / "soundproof-worker", *(o.result() for o in objects))
+    shutil.rmtree(work)
+
+
+def _modules_in_order() -> list[str]:
+    imports = {
+        str(file.relative_to(SOURCES).with_suffix("")): [
+            name.replace(".", "/")
+            for name in re.findall(r"^import (Worker\S*)", file.read_text(encoding="utf-8"), re.MULTILINE)
+        ]
+        for file in sorted(SOURCES.rglob("*.lean"))
+    }
+    return list(TopologicalSorter(imports).static_order())

@@ -1,0 +1,148 @@
+"""A task's challenge, compiled apart from any attempt and kept for the judge."""
+
+import hashlib
+import json
+import threading
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from soundproof.kernel.imports import private_level
+from soundproof.kernel.parent import ImportFailed
+from soundproof.kernel.pool import Pool, Start
+from soundproof.kernel.process import Cancelled, Process
+from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
+from soundproof.kernel.sandbox import MB
+from soundproof.kernel.source import split_header
+from soundproof.kernel.usage import OverLimit
+from soundproof.task import HoleConstraint, Limits, Task
+
+_CHALLENGE_CACHE = 256 * MB
+
+
+class BrokenTask(Exception):
+    """No attempt at this task can be graded."""
+
+
+@dataclass(frozen=True)
+class Challenge:
+    start: Start
+    modules: frozenset[str]
+    """All that the task's own header loads."""
+    limits: Limits
+    """For trusted text, which a tight limit on attempts must not break."""
+    hand_over: bytes
+    context_hand_over: bytes
+    theorems: tuple[str, ...]
+    holes: tuple[dict[str, object], ...]
+    axioms: tuple[str, ...]
+
+    def ask(self, judge: Process, action: str, attempt: bytes = EMPTY_HAND_OVER) -> dict[str, Any]:
+        """One request of `lean/Worker/Judge/Serve.lean`."""
+        rules = {"theorems": self.theorems, "holes": self.holes, "axioms": self.axioms}
+        context = hashlib.sha256(self.context_hand_over).hexdigest() if self.start.context else ""
+        request: dict[str, object] = {"action": action, "context": context, "rules": rules}
+        judge.send(request, self.context_hand_over, self.hand_over, attempt)
+        reply: dict[str, Any] = json.loads(judge.receive())
+        judge.settle()
+        return reply
+
+
+@dataclass
+class _Compiled:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    result: Challenge | str | None = None
+    """A string is the reason that the task is broken."""
+    size: int = 0
+
+
+class Challenges:
+    """Compiles each challenge once, and keeps those most recently used."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._challenges: dict[str, _Compiled] = {}  # Least recently used first.
+        self._cached_bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, task: Task, limits: Limits, cancelled: Cancelled) -> Challenge:
+        """Raises `BrokenTask`, or `Died` if a worker was lost."""
+        key = task.digest()
+        with self._lock:
+            entry = self._challenges[key] = self._challenges.pop(key, _Compiled())
+        with entry.lock:
+            if entry.result is None:
+                try:
+                    entry.result = made = _compile(self._pool, task, limits, cancelled)
+                    size = len(made.hand_over) + len(made.context_hand_over) + len(made.start.context)
+                except BrokenTask as error:
+                    entry.result, size = str(error), 0
+                self._account(key, entry, size + 4096)
+        if isinstance(entry.result, str):
+            raise BrokenTask(entry.result)
+        return entry.result
+
+    def _account(self, key: str, entry: _Compiled, size: int) -> None:
+        with self._lock:
+            if self._challenges.get(key) is entry:
+                entry.size = size
+                self._cached_bytes += size
+            while self._cached_bytes > _CHALLENGE_CACHE and len(self._challenges) > 1:
+                self._cached_bytes -= self._challenges.pop(next(iter(self._challenges))).size
+
+
+def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Challenge:
+    default = Limits()
+    limits = Limits(**{name: max(value, getattr(default, name)) for name, value in limits})
+    header, body = split_header(task.challenge or "")
+    start = Start(header)
+    if task.context:
+        start = Start(*split_header(task.context))
+        if not set(header.imports) <= set(start.header.imports):
+            raise BrokenTask("the challenge has imports that its context lacks; put them in the context")
+    holes, answers = _holes(task)
+    try:
+        with pool.lease(start, limits, cancelled) as warm, pool.child(warm, limits, cancelled) as child:
+            report, hand_over = compile_text(child, "prover", body + answers, limits)
+            context_hand_over = warm.context_hand_over
+        if report.failure:
+            # Lean's words on an expected answer would give it away.
+            if answers and all((each.line or 0) > body.count("\n") + 1 for each in report.errors()):
+                raise BrokenTask("an `expected` answer does not compile at the type of its hole")
+            raise CompileFailed("challenge", report)
+        with (
+            pool.lease(Start(private_level(start.header)), limits, cancelled) as warm,
+            pool.judge(warm, limits, cancelled) as judge,
+        ):
+            challenge = Challenge(
+                *(start, warm.parent.modules, limits, hand_over, context_hand_over),
+                *(task.theorem_names, holes, task.permitted_axioms),
+            )
+            found = challenge.ask(judge, "inspect")
+    except ImportFailed as error:
+        raise BrokenTask(
+            f"the challenge's imports cannot be loaded: {error}\n"
+            "Give `--project` a built Lake project that has them."
+        ) from None
+    except OverLimit as error:
+        raise BrokenTask(f"compiling the challenge {error}") from None
+    except CompileFailed as error:
+        raise BrokenTask(str(error)) from None
+    if "reason" in found:
+        raise BrokenTask(found["message"])
+    return replace(challenge, theorems=tuple(found["theorems"]), axioms=tuple(found["axioms"]))
+
+
+def _holes(task: Task) -> tuple[tuple[dict[str, object], ...], str]:
+    """The holes as the judge reads them, and definitions that give it their expected values."""
+    holes: list[dict[str, object]] = []
+    answers = ""
+    for index, name in enumerate(task.definition_names):
+        constraint = task.hole_constraints.get(name) or HoleConstraint.model_construct()
+        expected = {f"soundproofAnswer_{index}_{i}": term for i, term in enumerate(constraint.expected or ())}
+        for answer, term in expected.items():
+            answers += f"\nnoncomputable def _root_.{answer} : type_of% @{name} := {term}"
+        allowed = constraint.allowed_constants
+        holes.append(
+            {"name": name, "literal": constraint.literal, "allowed": allowed, "expected": [*expected]}
+        )
+    return tuple(holes), answers

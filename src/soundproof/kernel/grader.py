@@ -1,0 +1,90 @@
+"""The kernel grader: tries an attempt, tries again if a worker is lost, and decides whose fault that was."""
+
+from dataclasses import replace
+
+from soundproof.kernel.build import worker_program
+from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
+from soundproof.kernel.parent import spell_header
+from soundproof.kernel.pool import Pool
+from soundproof.kernel.process import Cancelled, Died
+from soundproof.kernel.project import Project
+from soundproof.kernel.sandbox import MB, Mode
+from soundproof.kernel.selftest import choose_mode
+from soundproof.kernel.trial import Outcome, Trial
+from soundproof.task import Attempt, Limits, Task
+from soundproof.verdict import Verdict
+
+# A crash gets one more try. A SIGKILL, which comes from outside the sandbox, gets more.
+_CRASHES, _TRIES = 2, 6
+_KNOWN_GOOD = "theorem soundproofKnownGood : True := "
+
+
+class KernelGrader:
+    """Safe to call from many threads. Raises `SetupError` rather than run without the sandbox asked for."""
+
+    def __init__(self, project: Project, limits: Limits, sandbox: Mode | None) -> None:
+        program = worker_program(project.toolchain)
+        self.project, self._limits = project, limits
+        self.pool = Pool(program, project, choose_mode(program, project, sandbox))
+        self._challenges = Challenges(self.pool)
+
+    def grade(self, task: Task, attempt: Attempt, cancelled: Cancelled = lambda: False) -> Verdict:
+        trial = Trial(
+            self.pool,
+            self.project,
+            task,
+            attempt.proof,
+            (task.limits or Limits()).over(self._limits),
+            cancelled,
+        )
+        with trial.timing("total"):
+            outcome = self._with_retries(trial)
+        if outcome.reason is None:
+            verdict = Verdict.accepted(attempt)
+        elif outcome.reason in ("broken_task", "grader_fault"):
+            verdict = Verdict.error(attempt, outcome.reason, outcome.message)
+        else:
+            verdict = Verdict.rejected(attempt, outcome.reason, outcome.message)
+        warnings = tuple(
+            f"task {task.id}: the hole `{name}` has no constraint, so restating the question can fill it"
+            for name in task.definition_names
+            if name not in task.hole_constraints
+        )
+        evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
+        return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
+
+    def close(self) -> None:
+        self.pool.close()
+
+    def _with_retries(self, trial: Trial) -> Outcome:
+        if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
+            return Outcome("resource_limit", f"the attempt is longer than {trial.limits.attempt_mb} MB")
+        crashes = 0
+        for _ in range(_TRIES):
+            challenge = None
+            try:
+                with trial.timing("challenge"):
+                    challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
+                return trial.run(challenge)
+            except BrokenTask as error:
+                return Outcome("broken_task", str(error))
+            except Died as error:
+                death, crashes = error, crashes + (not error.killed)
+            except OSError as error:
+                return Outcome("grader_fault", f"a worker could not be started: {error}")
+            if crashes == _CRASHES:
+                break
+        if challenge and self._known_good_passes(trial, challenge):
+            return Outcome("aborted", f"the process checking this attempt {death}")
+        return Outcome("grader_fault", f"a worker {death}")
+
+    def _known_good_passes(self, trial: Trial, challenge: Challenge) -> bool:
+        source = f"{spell_header(challenge.start.header)}\n{_KNOWN_GOOD}sorry"
+        task = Task(id="known-good", kind="lean", challenge=source)
+        good = replace(
+            trial, task=task, proof=f"{_KNOWN_GOOD}True.intro", limits=challenge.limits, timings={}
+        )
+        try:
+            return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
+        except (BrokenTask, Died, OSError):
+            return False

@@ -1,0 +1,58 @@
+import Worker.Judge.Decode
+
+/-! What the judge has before it, and how a name in the challenge finds its counterpart. -/
+
+open Lean
+
+namespace Worker
+
+/-- Why an attempt is rejected. -/
+structure Fault where
+  reason : String
+  message : String
+  /-- The challenge's term and the attempt's, when they should have been equal. -/
+  differing : Option (Expr × Expr) := none
+
+abbrev JudgeM := ExceptT Fault IO
+
+def reject (reason message : String) : JudgeM α := throw { reason, message }
+
+/-- The root of the `serial`-th file that this judge reads. No Lean source can spell it. -/
+def fileRoot (serial : Nat) : Name := .num `_file serial
+
+/-- A name as it was in its file. -/
+def unrooted : Name → Name
+  | .anonymous | .num `_file _ => .anonymous
+  | .str parent s => .str (unrooted parent) s
+  | .num parent n => .num (unrooted parent) n
+
+/-- A name as its author wrote it. -/
+def userName (name : Name) : Name := privateToUserName? (unrooted name) |>.getD (unrooted name)
+
+def File.byUserName (file : File) : Std.HashMap Name Name :=
+  file.byName.fold (init := {}) fun found name _ => found.insert (userName name) name
+
+structure Case where
+  /-- The imports and the task's context. -/
+  library : KernelEnv
+  challenge : File
+  attempt : File
+  challengeNames : Std.HashMap Name Name := challenge.byUserName
+  attemptNames : Std.HashMap Name Name := attempt.byUserName
+  /-- The targets, theorems and holes alike, by their names in `challenge`. -/
+  targets : Array Name
+
+/-- What a constant means in `file`: the file's own declaration, else the library's. -/
+def lookUp (library : KernelEnv) (file : File) (name : Name) : Option Declaration :=
+  file.find? name <|> declarationOf library name
+
+/-- The one constant that stands for the challenge's constant `name` in the attempt: the attempt's own of
+that name, private or not, else whatever an import supplies. Distinct constants have distinct
+counterparts, because Lean refuses two declarations with one user name in a file. -/
+def Case.counterpart (case : Case) (name : Name) : Name :=
+  let declared (name : Name) := case.attemptNames.getD (userName name) (unrooted name)
+  match name with
+  | .str type last => if case.challenge.byName.contains name then declared name else .str (declared type) last
+  | _ => declared name
+
+end Worker

@@ -1,0 +1,60 @@
+import Worker.Judge.Holes
+import Worker.Judge.Walk
+
+/-! The verdict: every check, in the order of the reasons for a rejection. -/
+
+open Lean
+
+namespace Worker
+
+/-- What a task asks for. -/
+structure Rules where
+  theorems : Array String
+  holes : Array Hole
+  axioms : Array String
+  deriving FromJson
+
+def Rules.targets (rules : Rules) : Array Name := (rules.theorems ++ rules.holes.map (·.name)).map (·.toName)
+
+/-- An axiom counts as permitted only if it is the library's, or equal to the challenge's. -/
+def checkAxiom (permitted : Array Name) (name user : Name) : CompareM Unit := do
+  let case ← read
+  let written := if unrooted name == name then name else userName name
+  let refuse (why : String) := reject "forbidden_axiom" s!"`{userName user}` uses the axiom `{written}`, {why}"
+  unless permitted.contains written do refuse s!"which is not one of the permitted {permitted.toList}"
+  if let some trusted := case.challengeNames[written]? then
+    unless case.counterpart trusted == name do refuse "which is not the challenge's"
+    compareConstant trusted "forbidden_axiom"
+  else if case.attempt.root.isPrefixOf name then
+    refuse "which it declares itself under a permitted name"
+
+def replay (library : KernelEnv) (declarations : Array Declaration) (check : Bool) : JudgeM KernelEnv :=
+  declarations.foldlM (init := library) fun env decl => do
+    match addToKernel env decl check with
+    | .ok env => return env
+    | .error error =>
+      reject "kernel_rejected"
+        s!"the kernel rejects `{userName (nameOf decl)}`: {← (error.toMessageData {}).toString}"
+
+/-- Returns if the attempt deserves its reward, and throws otherwise. -/
+def decide (imports : Environment) (memo : AxiomMemo) (rules : Rules) : CompareM Unit := do
+  let case ← read
+  for target in case.targets do
+    unless case.attempt.byName.contains (case.counterpart target) do
+      reject "missing_theorem" s!"the attempt does not declare `{userName target}`"
+  let theorems := case.targets.extract 0 rules.theorems.size
+  let holes := case.targets.extract rules.theorems.size case.targets.size
+  for name in theorems do compareTarget name ["theorem", "def", "opaque", "axiom"] "statement_mismatch"
+  for name in holes do compareTarget name ["def"] "definition_mismatch"
+  comparePending "definition_mismatch"
+  for hole in rules.holes, name in holes do checkHole imports hole name
+
+  let reached ← walk memo case.library case.attempt (case.targets.map case.counterpart)
+  if let some (_, user) := reached.axioms.find? (·.1 == ``sorryAx) then
+    reject "sorry" s!"`{userName user}` uses `sorry`"
+  for (name, user) in reached.axioms do checkAxiom (rules.axioms.map (·.toName)) name user
+  if let some name := reached.unknown[0]? then
+    reject "kernel_rejected" s!"`{userName name}` is unknown, unsafe or partial"
+  discard <| replay case.library reached.order (check := true)
+
+end Worker

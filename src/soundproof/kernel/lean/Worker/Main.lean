@@ -1,0 +1,73 @@
+import Worker.Judge.Serve
+import Worker.Prover
+
+/-! The warm parent: imports a header once, then forks provers, judges and parents for contexts. -/
+
+open Lean Elab
+
+namespace Worker
+
+structure Setup where
+  searchPath : Array String
+  header : String
+  options : Array (String × String)
+  deriving FromJson
+
+/-- The first frame that a child reads. -/
+structure Role where
+  /-- `prover`, `judge`, `context` or `probe`. -/
+  role : String
+  /-- The declarations that a prover hands over; all of them when absent. -/
+  wanted : Option (Array String) := none
+  deriving FromJson
+
+/-- Sets options as `lean -D` does. It runs after the import, since libraries declare options too. -/
+def parseOptions (given : Array (String × String)) : IO Options := do
+  let known : NameMap OptionDecl ← getOptionDecls
+  given.foldlM (init := {}) fun (options : Options) (written, value) => do
+    let name := written.toName.replacePrefix `weak .anonymous
+    match ((known.find? name).map OptionDecl.defValue : Option DataValue), value.toNat? with
+    | some (.ofBool _), _ => return options.insert name (.ofBool (value == "true"))
+    | some (.ofNat _), some n => return options.insert name (.ofNat n)
+    | some (.ofString _), _ => return options.insert name (.ofString value)
+    -- A project's options may belong to modules that this header does not import.
+    | none, _ => return options
+    | _, _ => throw <| .userError s!"the project's option `{written}` cannot have the value `{value}`"
+
+unsafe def importHeader (setup : Setup) : IO Command.State := do
+  searchPathRef.set (setup.searchPath.toList.map System.FilePath.mk)
+  enableInitializersExecution
+  let input := Parser.mkInputContext setup.header "Submission.lean"
+  let (header, _, messages) ← Parser.parseHeader input
+  let (env, messages) ← processHeader header {} messages input (trustLevel := 1024) (leakEnv := true)
+  if let some error := messages.toList.find? (·.severity == .error) then
+    throw <| .userError (← error.data.toString)
+  -- Linters only warn, and they alone need info trees. Both cost time on every command.
+  Command.lintersRef.set #[]
+  let state := Command.mkState (env.setMainModule `Submission) {} (← parseOptions setup.options)
+  return { state with infoState.enabled := false }
+
+unsafe def serve (imports : Environment) (state : Command.State) : IO Unit := do
+  serveForks
+  let { role, wanted } ← receiveJson Role
+  match role with
+  | "judge" => serveJudge imports
+  | "probe" => sendJson (← probe (← receiveText))
+  | _ =>
+    let (after, report, handOver) ← prove state (← receiveText) (wanted.map (·.map (·.toName)))
+    sendJson report
+    send handOver
+    if role == "context" then serve imports after
+  -- Stay until we are stopped, so that our use of time and memory can still be read.
+  discard receive
+
+end Worker
+
+open Worker in
+unsafe def main : IO Unit := do
+  start
+  match ← (importHeader (← receiveJson Setup)).toBaseIO with
+  | .error error => sendJson (Json.mkObj [("error", toString error)])
+  | .ok state =>
+    sendJson (Json.mkObj [("modules", toJson (state.env.header.moduleNames.map (·.toString (escape := false))))])
+    serve state.env state

@@ -1,0 +1,95 @@
+/* What Lean's own IO cannot do: frames on a socket, and forking. See `Worker/Channel.lean`. */
+#include <lean/lean.h>
+
+#include "confine.h"
+#include "linux.h"
+
+enum { CHANNEL = 0 };
+
+static lean_obj_res done(void) { return lean_io_result_mk_ok(lean_box(0)); }
+
+/* Moves all of `size` bytes. If the socket is gone, so is our purpose. */
+static void transfer(long call, void *data, size_t size) {
+  while (size > 0) {
+    long moved = syscall(call, (long)CHANNEL, data, size);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved <= 0) _exit(0);
+    data = (char *)data + moved;
+    size -= moved;
+  }
+}
+
+lean_obj_res soundproof_receive(void) {
+  uint64_t size;
+  transfer(SYS_read, &size, sizeof size);
+  lean_object *frame = lean_alloc_sarray(1, size, size);
+  transfer(SYS_read, lean_sarray_cptr(frame), size);
+  return lean_io_result_mk_ok(frame);
+}
+
+lean_obj_res soundproof_send(b_lean_obj_arg frame) {
+  uint64_t size = lean_sarray_size(frame);
+  transfer(SYS_write, &size, sizeof size);
+  transfer(SYS_write, lean_sarray_cptr(frame), size);
+  return done();
+}
+
+/* Ends a parent as soon as its owner dies, even in the middle of a long import. */
+static void *watch_channel(void *unused) {
+  struct { int fd; short events, happened; } channel = {CHANNEL, 0, 0};
+  while (SYSCALL(ppoll, &channel, 1, 0, 0) < 1) continue;
+  _exit(0);
+}
+
+lean_obj_res soundproof_start(void) {
+  unsigned long thread;
+  if (pthread_create(&thread, NULL, watch_channel, NULL) != 0) _exit(1);
+  return done();
+}
+
+/* A request comes with three descriptors: the child's socket, its output, and its Landlock rules. */
+static void receive_request(struct Confinement *confinement, int descriptors[3]) {
+  struct { size_t length; int level, type, descriptors[4]; } control = {0};
+  struct { void *data; size_t size; } buffer = {confinement, 1};
+  struct {
+    void *name; unsigned name_length; void *buffers; size_t count; void *control; size_t length; int flags;
+  } message = {NULL, 0, &buffer, 1, &control, sizeof control, 0};
+  long received;
+  do received = SYSCALL(recvmsg, CHANNEL, &message, 0);
+  while (received < 0 && errno == EINTR);
+  if (received != 1 || control.length != 16 + 3 * sizeof(int)) _exit(0);
+  transfer(SYS_read, (char *)confinement + 1, sizeof *confinement - 1);
+  for (int i = 0; i < 3; i++) descriptors[i] = control.descriptors[i];
+}
+
+static void become_child(struct Confinement *confinement, int descriptors[3], int parent) {
+  SYSCALL(dup3, descriptors[0], CHANNEL, 0);
+  SYSCALL(dup3, descriptors[1], 1, 0);
+  SYSCALL(dup3, descriptors[1], 2, 0);
+  /* A parent opens few files, and always at the lowest free numbers. */
+  for (int fd = 3; fd < 64; fd++)
+    if (fd != descriptors[2]) SYSCALL(close, fd);
+  confine(confinement, descriptors[2], parent);
+  /* One number everywhere, since a verdict can depend on the number of threads. */
+  lean_init_task_manager_using(2);
+}
+
+lean_obj_res soundproof_serve_forks(void) {
+  /* A child of a process whose task pool is running would wait for threads that it does not have. */
+  lean_finalize_task_manager();
+  int parent = SYSCALL(getpid, 0);
+  for (;;) {
+    struct Confinement confinement;
+    int descriptors[3];
+    receive_request(&confinement, descriptors);
+    if (confinement.finished_child) SYSCALL(wait4, confinement.finished_child, 0, 0, 0);
+    int64_t child = fork();
+    if (child == 0) {
+      become_child(&confinement, descriptors, parent);
+      return done();
+    }
+    for (int i = 0; i < 3; i++) SYSCALL(close, descriptors[i]);
+    uint64_t frame[2] = {sizeof child, child};
+    transfer(SYS_write, frame, sizeof frame);
+  }
+}

@@ -1,0 +1,132 @@
+"""A warm parent: a Lean process that has imported a header and forks on request."""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import struct
+import subprocess
+import threading
+from collections import deque
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from soundproof.kernel import usage
+from soundproof.kernel.process import Cancelled, Died, Process
+from soundproof.kernel.project import Project
+from soundproof.kernel.sandbox import Confinement
+from soundproof.kernel.source import Header
+
+# libuv's io_uring would be memory that every child shares with its parent.
+_ENVIRONMENT = {"UV_USE_IO_URING": "0", "LEAN_NUM_THREADS": "2"}
+
+
+class ImportFailed(Exception):
+    """Lean cannot import a header."""
+
+
+class Parent:
+    """It sees trusted text alone. Its children die with it, and it dies with us."""
+
+    def __init__(self, process: Process, modules: frozenset[str]) -> None:
+        self.process, self.modules = process, modules
+        self.memory = usage.private_memory(process.pid)
+        self._address_space = usage.memory(process.pid).get("VmSize", 2**47)
+        self._lock = threading.Lock()
+        self._finished: deque[int] = deque()
+        process.watch(None)
+
+    @classmethod
+    def start(cls, program: Path, project: Project, header: Header, cancelled: Cancelled) -> "Parent":
+        """Raises `ImportFailed` or `Died`."""
+        with ExitStack() as theirs, ExitStack() as ours:
+            channel, output, their_channel, their_output = _connections(ours, theirs)
+            started = subprocess.Popen(
+                [program],
+                stdin=their_channel,
+                stdout=their_output,
+                stderr=their_output,
+                cwd="/",
+                env=_ENVIRONMENT,
+                start_new_session=True,
+            )
+            ours.pop_all()
+
+        def release() -> None:
+            started.kill()
+            started.wait()
+
+        process = Process(started.pid, channel, output, release)
+        with ExitStack() as on_failure:
+            on_failure.callback(process.close)
+            process.watch(None, cancelled)
+            # A warning about a challenge's `sorry` must not become an error.
+            options = [item for item in project.options.items() if not item[0].endswith("warningAsError")]
+            search_path = [str(folder) for folder in project.search_path]
+            process.send({"searchPath": search_path, "header": spell_header(header), "options": options})
+            reply = json.loads(process.receive())
+            if "error" in reply:
+                raise ImportFailed(reply["error"])
+            on_failure.pop_all()
+        return cls(process, frozenset(reply["modules"]))
+
+    def fork(self, confinement: Confinement) -> Process:
+        """A fresh child, which owns the confinement's scratch folder."""
+        with ExitStack() as theirs, ExitStack() as ours:
+            if confinement.scratch:
+                ours.callback(shutil.rmtree, confinement.scratch, ignore_errors=True)
+            channel, output, their_channel, their_output = _connections(ours, theirs)
+            rules = confinement.descriptor()
+            theirs.callback(os.close, rules)
+            pid = self._request(confinement, [their_channel, their_output, rules])
+            ours.pop_all()
+        # If the machine runs out of memory, a child is the cheapest thing to lose.
+        with suppress(OSError):
+            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+
+        def release() -> None:
+            # A living parent keeps the id ours until we let it go. A dead one took its children with it.
+            if self.process.alive():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            gone = select.poll()
+            gone.register(output, 0)
+            gone.poll(10_000)
+            self._finished.append(pid)
+            if confinement.scratch:
+                shutil.rmtree(confinement.scratch, ignore_errors=True)
+
+        return Process(pid, channel, output, release, confinement.scratch)
+
+    def _request(self, confinement: Confinement, descriptors: list[int]) -> int:
+        with self._lock:
+            request = confinement.pack(self._finished.popleft() if self._finished else 0, self._address_space)
+            try:
+                socket.send_fds(self.process.channel, [request], descriptors, socket.MSG_NOSIGNAL)
+                (pid,) = struct.unpack("=q", self.process.receive())
+            except (OSError, Died) as error:
+                raise Died(f"lost its warm parent: {error}", killed=True) from None
+        if pid < 0:
+            raise OSError("the system refuses to start another process")
+        return int(pid)
+
+
+def _connections(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int, int, int]:
+    """A socket and an output pipe: our ends, then the worker's."""
+    channel, their_channel = socket.socketpair()
+    ours.enter_context(channel)
+    theirs.enter_context(their_channel)
+    output, their_output = os.pipe()
+    ours.callback(os.close, output)
+    theirs.callback(os.close, their_output)
+    return channel, output, their_channel.fileno(), their_output
+
+
+def spell_header(header: Header) -> str:
+    lines = ["module"] * header.module + ["prelude"] * header.prelude
+    for each in header.imports:
+        words = ["public"] * each.public + ["meta"] * each.meta + ["import"] + ["all"] * each.all
+        lines.append(" ".join([*words, ".".join(f"«{part}»" for part in each.name)]))
+    return "\n".join(lines)

@@ -1,0 +1,169 @@
+"""Keeps warm parents and their judges, within a memory budget."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from soundproof.kernel import usage
+from soundproof.kernel.parent import Parent
+from soundproof.kernel.process import Cancelled, Process
+from soundproof.kernel.project import Project
+from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
+from soundproof.kernel.sandbox import MB, Confinement, Mode, ScratchSpace
+from soundproof.kernel.source import Header
+from soundproof.task import Limits
+
+MAX_IDLE_GUESTS = 2
+MAX_IDLE_PARENTS = 32
+# A judge keeps a memo of the library and whatever its allocator has not given back.
+_JUDGE_GROWTH = 512 * MB
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where a compilation starts: after a header, and a task's context if it has one."""
+
+    header: Header
+    context: str = ""
+
+
+@dataclass(eq=False)
+class Warm:
+    """A parent in the pool. A guest is there for an attempt's own imports and never displaces a task's."""
+
+    guest: bool
+    users: int = 0
+    size: int = 0
+    context_hand_over: bytes = EMPTY_HAND_OVER
+    judges: list[Process] = field(default_factory=list)
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    held: ExitStack = field(default_factory=ExitStack)
+    started: Parent | None = None
+
+    @property
+    def parent(self) -> Parent:
+        assert self.started
+        return self.started
+
+    def stop(self) -> None:
+        while self.judges:
+            self.judges.pop().close()
+        self.held.close()
+
+
+class Pool:
+    def __init__(self, program: Path, project: Project, mode: Mode, budget: int | None = None) -> None:
+        self.mode = mode
+        self._program, self._project = program, project
+        self._budget = _machine_memory() // 4 if budget is None else budget
+        self._scratch = ScratchSpace()
+        self._warm: dict[Start, Warm] = {}  # Least recently used first.
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lease(
+        self, start: Start, limits: Limits, cancelled: Cancelled, guest: bool = False
+    ) -> Iterator[Warm]:
+        """A running parent. Raises `ImportFailed`, or `CompileFailed` or `OverLimit` for a context."""
+        with self._lock:
+            previous = self._warm.pop(start, None)
+            dead = previous if previous and previous.started and not previous.parent.process.alive() else None
+            warm = self._warm[start] = Warm(guest) if dead or not previous else previous
+            warm.guest &= guest
+            warm.users += 1
+            # Otherwise its last user stops it.
+            unused = dead if dead and not dead.users else None
+        if unused:
+            unused.stop()
+        try:
+            with warm.lock:
+                if not warm.started:
+                    self._start(warm, start, limits, cancelled)
+            yield warm
+        finally:
+            self._give_back(start, warm)
+
+    @contextmanager
+    def child(self, warm: Warm, limits: Limits, cancelled: Cancelled) -> Iterator[Process]:
+        """A sandboxed fork that is ended afterwards."""
+        process = warm.parent.fork(Confinement(self.mode, self._scratch.new_folder(), limits))
+        try:
+            process.watch(limits, cancelled)
+            yield process
+        finally:
+            process.close()
+
+    @contextmanager
+    def judge(self, warm: Warm, limits: Limits, cancelled: Cancelled) -> Iterator[Process]:
+        """A judge, which is kept for the next attempt unless the block raises or closes it."""
+        with self._lock:
+            idle = warm.judges.pop() if warm.judges else None
+        process = idle or warm.parent.fork(Confinement(self.mode, self._scratch.new_folder()))
+        with ExitStack() as unless_kept:
+            unless_kept.callback(process.close)
+            if not idle:
+                process.send({"role": "judge"})
+            process.watch(limits, cancelled)
+            yield process
+            if process.alive() and usage.private_memory(process.pid) < warm.parent.memory + _JUDGE_GROWTH:
+                warm.judges.append(process)
+                unless_kept.pop_all()
+
+    def close(self) -> None:
+        with self._lock:
+            everything, self._warm = list(self._warm.items()), {}
+        for _, warm in sorted(everything, key=lambda item: not item[0].context):
+            warm.stop()
+        self._scratch.close()
+
+    def _start(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
+        with ExitStack() as held:
+            if start.context:
+                base = held.enter_context(self.lease(Start(start.header), limits, cancelled, warm.guest))
+                # A context is trusted, and its process must be able to fork and confine others.
+                process = base.parent.fork(Confinement("none"))
+                held.callback(process.close)
+                process.watch(limits, cancelled)
+                report, warm.context_hand_over = compile_text(process, "context", start.context, limits)
+                if report.failure:
+                    raise CompileFailed("context", report)
+                parent = Parent(process, base.parent.modules)
+                warm.size = max(parent.memory - base.parent.memory, 32 * MB)
+            else:
+                parent = Parent.start(self._program, self._project, start.header, cancelled)
+                held.callback(parent.process.close)
+                warm.size = parent.memory
+            warm.started, warm.held = parent, held.pop_all()
+
+    def _give_back(self, start: Start, warm: Warm) -> None:
+        with self._lock:
+            warm.users -= 1
+            replaced = self._warm.get(start) is not warm
+            evicted = [warm] if replaced and not warm.users else []
+            evicted += [self._warm.pop(key) for key in self._surplus()]
+        for each in evicted:
+            each.stop()
+
+    def _surplus(self) -> list[Start]:
+        """Idle parents to stop, oldest first. The latest of the tasks' is kept whatever its size."""
+        idle = [(key, warm) for key, warm in self._warm.items() if not warm.users]
+        surplus = [key for key, warm in idle if not warm.started]
+        surplus += [key for key, warm in idle if warm.started and warm.guest][:-MAX_IDLE_GUESTS]
+        used = sum(warm.size for warm in self._warm.values() if not warm.guest)
+        of_tasks = [(key, warm) for key, warm in idle if warm.started and not warm.guest]
+        for index, (key, warm) in enumerate(of_tasks[:-1]):
+            if used > self._budget or len(of_tasks) - index > MAX_IDLE_PARENTS:
+                surplus.append(key)
+                used -= warm.size
+        return surplus
+
+
+def _machine_memory() -> int:
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    for container_limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            total = min(total, int(Path(container_limit).read_text()))
+    return total

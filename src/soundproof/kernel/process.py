@@ -1,0 +1,143 @@
+"""One worker process, seen from outside: frames in, frames out, under watch."""
+
+import json
+import os
+import select
+import signal
+import socket
+import struct
+import time
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from pathlib import Path
+
+from soundproof.kernel import usage
+from soundproof.kernel.sandbox import MB
+from soundproof.kernel.usage import Meter, OverLimit
+from soundproof.task import Limits
+
+Cancelled = Callable[[], bool]
+
+_SIZE = struct.Struct("=Q")
+_SAMPLE_SECONDS = 0.05
+
+
+class Died(Exception):
+    """A worker ended without answering. `killed` means by SIGKILL, which no sandboxed attempt can send."""
+
+    def __init__(self, message: str, *, killed: bool = False) -> None:
+        super().__init__(message)
+        self.killed = killed
+
+
+class Process:
+    """`release` ends the process and frees what it held."""
+
+    def __init__(
+        self,
+        pid: int,
+        channel: socket.socket,
+        output: int,
+        release: Callable[[], None],
+        scratch: Path | None = None,
+    ) -> None:
+        self.pid, self.channel = pid, channel
+        self._output, self._release, self._scratch = output, release, scratch
+        self._last_output = b""
+        self._meter: Meter | None = None
+        self._cancelled: Cancelled = lambda: False
+        self._closed = False
+        self._poll = select.poll()
+        self._poll.register(channel, select.POLLIN)
+        self._poll.register(output, select.POLLIN)
+
+    def watch(self, limits: Limits | None, cancelled: Cancelled = lambda: False) -> None:
+        """Applies `limits` to what the process does from now on."""
+        before = usage.private_memory(self.pid)
+        self._meter = Meter(self.pid, limits, self._scratch, before) if limits else None
+        self._cancelled = cancelled
+
+    def send(self, *frames: bytes | str | dict[str, object]) -> None:
+        parts = []
+        for frame in frames:
+            text = json.dumps(frame, ensure_ascii=False) if isinstance(frame, dict) else frame
+            data = text.encode(errors="replace") if isinstance(text, str) else text
+            parts += [_SIZE.pack(len(data)), data]
+        try:
+            self.channel.sendall(b"".join(parts), socket.MSG_NOSIGNAL)
+        except OSError:
+            raise self.death() from None
+
+    def receive(self, max_mb: int = 64) -> bytes:
+        """The next frame. Raises `OverLimit`, `Died` or `CancelledError`."""
+        due = time.monotonic() + _SAMPLE_SECONDS
+        data, size = bytearray(), None
+        while size is None or len(data) < size:
+            if size is None and len(data) == _SIZE.size:
+                (size,), data = _SIZE.unpack(data), bytearray()
+                if size > max_mb * MB:
+                    raise OverLimit(f"handed over more than {max_mb} MB")
+                continue
+            for descriptor, _ in self._poll.poll(1000 * _SAMPLE_SECONDS):
+                if descriptor == self._output:
+                    self._read_output()
+                else:
+                    data += self._read_channel((_SIZE.size if size is None else size) - len(data))
+            if time.monotonic() >= due:
+                if self._cancelled():
+                    raise CancelledError
+                if self._meter:
+                    self._meter.check(working=True)
+                due = time.monotonic() + _SAMPLE_SECONDS
+        return bytes(data)
+
+    def settle(self) -> None:
+        """A last look at the limits, so that a verdict does not depend on when samples fell."""
+        if self._meter:
+            self._meter.check(working=False)
+
+    def alive(self) -> bool:
+        """Whether the other end of the socket is still open."""
+        if self._closed:
+            return False
+        hangup = select.poll()
+        hangup.register(self.channel, 0)
+        return not hangup.poll(0)
+
+    def death(self) -> Exception:
+        """Why the process has stopped talking."""
+        status = usage.exit_status(self.pid)
+        for _ in range(16):
+            if self._output in dict(self._poll.poll(0)):
+                self._read_output()
+        self.settle()
+        said = self._last_output.decode(errors="replace").strip()
+        if self._meter and ("out of memory" in said or "bad_alloc" in said):
+            return OverLimit("ran out of memory")
+        if status is None:
+            return Died(f"disappeared. {said}".strip(), killed=True)
+        number = status & 0x7F
+        how = f"ended on signal {number}" if number else f"exited with status {status >> 8}"
+        return Died(f"{how}. {said}".strip(), killed=number == signal.SIGKILL)
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._release()
+        self.channel.close()
+        os.close(self._output)
+
+    def _read_channel(self, wanted: int) -> bytes:
+        with suppress(OSError):
+            if chunk := self.channel.recv(min(wanted, MB)):
+                return chunk
+        raise self.death()
+
+    def _read_output(self) -> None:
+        if not (chunk := os.read(self._output, 65536)):
+            self._poll.unregister(self._output)
+        self._last_output = (self._last_output + chunk)[-1000:]
+        if self._meter:
+            self._meter.output += len(chunk)

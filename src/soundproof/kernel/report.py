@@ -1,0 +1,51 @@
+"""Asking a child to compile a text, and reading its answer without believing it."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import Field, ValidationError
+
+from soundproof.kernel.process import Died, Process
+from soundproof.task import Limits, Value
+from soundproof.verdict import Diagnostic
+
+EMPTY_HAND_OVER = b"\x15"
+_MAX_REPORT_MB = 4
+
+
+class Report(Value):
+    """`Report` of `lean/Worker/Prover.lean`."""
+
+    failure: Literal["parse", "elaborate", "hand_over"] | None = None
+    diagnostics: tuple[Diagnostic, ...] = Field(max_length=256)
+
+    def errors(self) -> list[Diagnostic]:
+        return [each for each in self.diagnostics if each.severity == "error"]
+
+
+class CompileFailed(Exception):
+    """A task's own text does not compile."""
+
+    def __init__(self, what: str, report: Report) -> None:
+        super().__init__(f"the {what} does not compile: {describe(report.errors()[:3])}")
+
+
+def compile_text(
+    process: Process, role: str, text: str, limits: Limits, wanted: Sequence[str] | None = None
+) -> tuple[Report, bytes]:
+    """The report and the hand-over of the declarations named `wanted`, or of all."""
+    process.send({"role": role, "wanted": wanted}, text)
+    try:
+        report = Report.model_validate_json(process.receive(_MAX_REPORT_MB))
+    except ValidationError:
+        raise Died("sent a report that cannot be read") from None
+    hand_over = process.receive(limits.handover_mb)
+    process.settle()
+    return report, hand_over
+
+
+def describe(diagnostics: Sequence[Diagnostic]) -> str:
+    return "\n".join(
+        each.text if each.line is None else f"line {each.line}, column {each.column}: {each.text}"
+        for each in diagnostics
+    )

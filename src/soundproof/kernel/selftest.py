@@ -1,0 +1,60 @@
+"""Tries the sandbox before anything relies on it."""
+
+import json
+import tempfile
+from pathlib import Path
+
+from soundproof.errors import SetupError
+from soundproof.kernel import landlock
+from soundproof.kernel.parent import ImportFailed, Parent
+from soundproof.kernel.process import Died
+from soundproof.kernel.project import Project
+from soundproof.kernel.sandbox import Confinement, Mode
+from soundproof.kernel.source import Header
+
+ADVICE = (
+    "Use Linux 5.13 or later with Landlock on, or allow unprivileged user namespaces. As root in a "
+    "throwaway container, `--sandbox user` runs attempts as another user. `--no-sandbox` lets an attempt "
+    "do all that you can, including forging its reward."
+)
+
+
+def try_modes(program: Path, project: Project, modes: list[Mode]) -> dict[Mode, str | None]:
+    """For each mode, why it does not confine a child on this machine, or `None` if it does."""
+    try:
+        parent = Parent.start(program, project, Header(prelude=True), lambda: False)
+    except (Died, ImportFailed, OSError) as error:
+        raise SetupError(f"The Lean worker {program} does not start: {error}") from None
+    try:
+        return {mode: _try(parent, mode) for mode in modes}
+    finally:
+        parent.process.close()
+
+
+def choose_mode(program: Path, project: Project, wanted: Mode | None) -> Mode:
+    """`wanted` if it works, or else the first safe mode that does. Never a weaker one than asked for."""
+    if wanted == "none":
+        return wanted
+    faults = try_modes(program, project, [wanted] if wanted else ["landlock", "namespaces"])
+    for mode, fault in faults.items():
+        if fault is None:
+            return mode
+    causes = "; ".join(f"{mode}: {fault}" for mode, fault in faults.items())
+    raise SetupError(f"No sandbox works here ({causes}). {ADVICE}")
+
+
+def _try(parent: Parent, mode: Mode) -> str | None:
+    if mode == "landlock" and not landlock.version():
+        return "this kernel has no Landlock"
+    with tempfile.NamedTemporaryFile(prefix="soundproof-canary-") as canary:
+        Path(canary.name).chmod(0o666)
+        try:
+            child = parent.fork(Confinement(mode, Path(tempfile.mkdtemp(prefix="soundproof-scratch-"))))
+            try:
+                child.send({"role": "probe"}, canary.name)
+                breaches = json.loads(child.receive()).split()
+            finally:
+                child.close()
+        except (Died, OSError) as error:
+            return str(error)
+    return f"it does not stop: {', '.join(breaches)}" if breaches else None
