@@ -112,6 +112,14 @@ def test_a_failing_engine_costs_one_verdict(tmp_path):
     assert run.go().column("reason") == ["grader_fault", None]
 
 
+def test_a_machine_that_cannot_grade_stops_the_run(tmp_path):
+    run, failed = Run(tmp_path, ["ok"]), Future()
+    failed.set_exception(SetupError("no sandbox"))
+    run.engine.submit = lambda attempt: failed
+    with pytest.raises(SetupError, match="no sandbox"):
+        run.go()
+
+
 def test_a_slow_attempt_and_its_twins_hold_nothing_up(tmp_path):
     def look_then_release(run):
         assert [verdict["row"] for verdict in read_jsonl(run.out)] == list(range(101, 401))

@@ -11,7 +11,7 @@ def task(id, **fields):
 
 def test_tasks_keep_their_order_and_other_columns(tmp_path):
     tasks = load_tasks(
-        write_jsonl(tmp_path / "t.jsonl", [task("b", level=3), task(1, Theorem_Names=["goal"])])
+        write_jsonl(tmp_path / "t.jsonl", [task("b", kind="Lean ", level=3), task(1, Theorem_Names=["goal"])])
     )
     assert [(t.id, t.metadata, t.theorem_names) for t in tasks] == [
         ("b", {"level": 3}, ()),
@@ -71,7 +71,9 @@ def test_starter_names_the_built_in_tasks_unless_a_file_has_that_name(tmp_path, 
     assert [t.id for t in load_tasks("starter")] == ["mine"]
 
 
-def test_a_missing_file_is_named(tmp_path):
+def test_a_missing_or_empty_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"empty\.jsonl holds no tasks"):
+        load_tasks(write_jsonl(tmp_path / "empty.jsonl", []))
     with pytest.raises(InputError, match=r"cannot read .*t\.jsonl: No such file"):
         load_tasks(tmp_path / "t.jsonl")
 

@@ -112,8 +112,8 @@ def test_an_open_quote_does_not_swallow_the_rows_below(tmp_path):
         'row 1 (line 2): a quote is not closed, or one inside a quoted cell is not doubled ("")',
         "b",
         "c",
-        "row 4 (line 7): has 1 cells where the header has 2",
-        "row 5 (line 8): has 3 cells where the header has 2",
+        "row 4 (line 7): expected 2 cells, found 1",
+        "row 5 (line 8): expected 2 cells, found 3",
         "f",
     ]
 
@@ -227,10 +227,9 @@ def test_lists_in_cells(tmp_path, cell, names):
     assert (found.value.theorem_names, found.value.limits.timeout) == (names, 5)
 
 
-def test_a_numpy_list_is_refused_not_misread(tmp_path):
-    [found] = read_values(
-        saved(tmp_path, "t.csv", "id,kind,challenge,theorem_names\nt,lean,c,['a' 'b']"), Task
-    )
+@pytest.mark.parametrize("cell", ["['a' 'b']", "a b"])
+def test_a_list_without_commas_is_refused_not_misread(tmp_path, cell):
+    [found] = read_values(saved(tmp_path, "t.csv", f"id,kind,challenge,theorem_names\nt,lean,c,{cell}"), Task)
     assert found.cause == '`theorem_names` is not valid JSON, such as ["a", "b"]'
 
 

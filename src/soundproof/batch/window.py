@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 
 from soundproof.batch.index import Index, Ticket
+from soundproof.errors import SoundproofError
 from soundproof.task import Attempt
 from soundproof.verdict import Verdict
 
@@ -52,6 +53,8 @@ class Window:
         ticket, attempt, future = self._flying.pop(digest)
         try:
             verdict = future.result()
+        except SoundproofError:
+            raise  # It would fail every attempt, so stop while the run can still resume.
         except Exception as error:
             verdict = Verdict.error(
                 attempt, "grader_fault", f"The grader failed with {type(error).__name__}."

@@ -7,7 +7,7 @@ import re
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from soundproof.errors import InputError
 from soundproof.rows.row import BadRow, Place, Row, spell_as
@@ -42,9 +42,10 @@ class _Lines:
         self.taken.append(self._again.popleft() if self._again else next(self._fresh))
         return self.taken[-1]
 
-    def give_back(self, keep: int) -> None:
-        self._again.extendleft(reversed(self.taken[keep:]))
-        del self.taken[keep:]
+    def give_back(self) -> None:
+        """Keep only the first line taken."""
+        self._again.extendleft(reversed(self.taken[1:]))
+        del self.taken[1:]
 
 
 def read_table(
@@ -52,28 +53,30 @@ def read_table(
 ) -> Iterator[Row | BadRow]:
     """The records under the header. `text` must keep its line ends."""
     csv.field_size_limit(2**31 - 1)
-    lines = _Lines(text)
-    start = list(islice(lines, _HEADER_WITHIN))
+    rest = iter(text)
+    start = list(islice(rest, _HEADER_WITHIN))
     if not "".join(start).strip():
         return
     header = _find_header(start, file, columns, required)
-    lines.give_back(header.line)
+    rest = chain(start[header.line :], rest)
     if not start[header.line - 1].endswith("\r"):
-        lines = _Lines(_hide_carriage_returns(lines))
-    yield from _records(lines, header, file)
+        rest = _hide_carriage_returns(rest)
+    yield from _records(_Lines(rest), header, file)
 
 
-def _hide_carriage_returns(lines: _Lines) -> Iterator[str]:
+def _hide_carriage_returns(lines: Iterable[str]) -> Iterator[str]:
     """Before Python 3.13, `csv` and pandas leave a lone CR unquoted, so a policy could split its own row."""
-    parts = []
+    held: list[str] = []
     for line in lines:
-        lines.taken.clear()
-        parts.append(line)
-        if not line.endswith("\r"):
-            yield "".join(part[:-1] + _CR for part in parts[:-1]) + line
-            parts.clear()
-    if parts:
-        yield "".join(parts).replace("\r", _CR)
+        if line[-1] == "\r":
+            held.append(line[:-1] + _CR)
+        elif held:
+            yield "".join([*held, line])
+            held.clear()
+        else:
+            yield line
+    if held:
+        yield "".join(held)
 
 
 def _find_header(start: list[str], file: str, columns: Collection[str], required: Collection[str]) -> _Header:
@@ -111,7 +114,6 @@ def _records(lines: _Lines, header: _Header, file: str) -> Iterator[Row | BadRow
     reader = csv.reader(lines, delimiter=header.delimiter, skipinitialspace=header.padded, strict=True)
     width = max(index for index, name in enumerate(header.names, 1) if name)
     row, line, damaged_until = 0, header.line + 1, 0
-    lines.taken.clear()
     while True:
         line += len(lines.taken)
         lines.taken.clear()
@@ -125,12 +127,12 @@ def _records(lines: _Lines, header: _Header, file: str) -> Iterator[Row | BadRow
             cells = lines.taken[0].partition('"')[0].split(header.delimiter)
             # An open quote swallows the rows below it. Read those lines again, and keep each whole row.
             damaged_until = max(damaged_until, line + len(lines.taken))
-            lines.give_back(keep=1)
+            lines.give_back()
         else:
             if not any(cell.strip(" \t\r\x1a") for cell in cells):
                 continue
             if len(cells) < width or any(cell.strip() for cell in cells[len(header.names) :]):
-                cause = f"has {len(cells)} cells where the header has {width}"
+                cause = f"expected {width} cells, found {len(cells)}"
         if cause and already_reported:
             continue
         row += 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import json
+import re
 import types
 import typing
 from collections.abc import Iterator
@@ -22,7 +23,8 @@ from soundproof.task import Attempt, Value
 V = TypeVar("V", bound=Value)
 Shape = Literal["text", "int", "float", "bool", "names", "nested"]
 _PLAIN: dict[object, Shape] = {str: "text", int: "int", float: "float", bool: "bool"}
-_LABELS = ("id", "task_id", "attempt_id", "kind", "status")
+_IDS = ("id", "task_id", "attempt_id")
+_BARE_NAMES = re.compile(r'[^][{}()";,\s]+(\s*,\s*[^][{}()";,\s]+)*')
 
 
 @dataclass(slots=True)
@@ -65,8 +67,10 @@ def to_value(row: Row, model: type[V]) -> V:
         if isinstance(value, str):
             if shape != "text":
                 value = _from_text(name, value.strip(), shape)
+            elif name in ("kind", "status"):
+                value = value.strip().lower() or None
             elif row.untyped and name != "proof":
-                value = (value.strip() if name in _LABELS else value) or None
+                value = (value.strip() if name in _IDS else value) or None
             elif name == "attempt_id":
                 value = value or None
         if value is None and name != "reward":
@@ -122,8 +126,8 @@ def _from_text(name: str, text: str, shape: Shape) -> Any:
         return [value] if shape == "names" and isinstance(value, str) else value
     if shape not in ("names", "nested"):
         return text
-    if shape == "names" and not any(char in text for char in '[]{}()";'):
-        return [part.strip() for part in text.split(",") if part.strip()]
+    if shape == "names" and _BARE_NAMES.fullmatch(text):
+        return [part.strip() for part in text.split(",")]
     try:
         # Only an exact `repr`: Python would read NumPy's ['a' 'b'] as ['ab'].
         if repr(value := ast.literal_eval(text)) == text:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,8 +54,11 @@ class TaskFile:
 def read_tasks(path: str | Path) -> TaskFile:
     """Read a task file leniently: a bad row costs only its own task. See `load_tasks` for `path`."""
     found = TaskFile(str(path))
-    for row in _task_rows(path):
-        found.add(row)
+    with _collector_paused():
+        for row in _task_rows(path):
+            found.add(row)
+    if not found.places:
+        raise InputError("; ".join([f"{path} holds no tasks", *map(str, found.bad_rows[:1])]))
     return found
 
 
@@ -84,6 +89,18 @@ def _strictly(rows: Iterable[Placed[V] | BadRow]) -> Iterator[V]:
         if isinstance(row, BadRow):
             raise InputError(str(row))
         yield row.value
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Searching the growing set of tasks for garbage, again and again, is a third of a large file's load."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _task_rows(path: str | Path) -> Iterable[Placed[Task] | BadRow]:
