@@ -1,0 +1,37 @@
+"""The `soundproof` command."""
+
+from typing import Annotated
+
+import typer
+
+from soundproof.cli.check import check
+from soundproof.cli.grade import grade
+from soundproof.cli.options import guarded, say
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for _command in (check, grade):
+    app.command()(guarded(_command))
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"soundproof {version('soundproof')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _soundproof(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Rewards for mathematical proofs that a policy cannot cheat."""
+
+
+def main() -> None:
+    """Run the command line."""
+    app(prog_name="soundproof")

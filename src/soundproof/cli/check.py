@@ -1,0 +1,158 @@
+"""`soundproof check`: one solution against one challenge, with Comparator's config."""
+
+from __future__ import annotations
+
+import difflib
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from soundproof.cli import options
+from soundproof.cli.options import say
+from soundproof.errors import InputError
+from soundproof.rows import is_text, json_line, read_text
+from soundproof.rows.text import NOT_TEXT
+from soundproof.rows.values import explain
+from soundproof.task import Attempt, Limits, Task
+from soundproof.verdict import Verdict
+
+_MODULE_KEYS = ("challenge_module", "solution_module")
+_CONFIG_KEYS = sorted({*Task.model_fields, *_MODULE_KEYS, "enable_nanoda"} - {"challenge", "kind"})
+_EXIT_STATUS = {"accepted": 0, "partial": 1, "rejected": 1, "error": 3}
+
+
+def check(
+    challenge: Annotated[
+        Path, typer.Argument(metavar="CHALLENGE", help="A Lean file with its targets as sorry.")
+    ],
+    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="The attempt at it.")],
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Comparator's JSON config, plus any task fields.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
+    workers: options.Workers = 1,
+    project: options.Project = None,
+    timeout: options.Timeout = None,
+    memory: options.Memory = None,
+    credit: options.Credit = options.CreditMode.strict,
+    sandbox: options.Sandbox = options.SandboxMode.auto,
+    no_sandbox: options.NoSandbox = False,
+) -> None:
+    """Check one solution. Exits 0 if it is accepted and 1 if it is not."""
+    task, warnings = read_task(challenge, solution, config, project)
+    most = (task.limits or Limits()).attempt_mb
+    attempt = Attempt(task_id=task.id, proof=read_text(solution, at_most=(most << 20) + 1))
+    with options.make_engine(
+        [task],
+        project=project,
+        timeout=timeout,
+        memory=memory,
+        credit=credit,
+        workers=workers,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+    ) as engine:
+        if len(attempt.proof) > most << 20:
+            verdict = Verdict.rejected(attempt, "resource_limit", f"The solution is larger than {most} MB.")
+        elif not is_text(attempt.proof):
+            verdict = Verdict.rejected(attempt, "compile_error", f"The solution {NOT_TEXT}.")
+        else:
+            engine.start()
+            verdict = engine.grade(attempt)
+    _show(verdict.model_copy(update={"warnings": (*warnings, *verdict.warnings)}), challenge, as_json)
+    raise typer.Exit(_EXIT_STATUS[verdict.status])
+
+
+def read_task(
+    challenge: Path, solution: Path, config: Path | None, project: Path | None
+) -> tuple[Task, list[str]]:
+    """The task that the files describe, and warnings about the config."""
+    text = _read(challenge)
+    if not text.strip():
+        raise InputError(f"{challenge} is empty")
+    fields = _read_config(config) if config else {}
+    modules = [fields.pop(key).strip() for key in _MODULE_KEYS if key in fields]
+    if project:
+        modules += [name for file in (challenge, solution) for name in _module_names(file, project)]
+    warnings = []
+    if fields.pop("enable_nanoda", False):
+        warnings.append(
+            "`enable_nanoda` is set, but no second kernel is run: only Lean's own checks the proof."
+        )
+    name = challenge.stem if is_text(challenge.stem) else "challenge"
+    try:
+        task = Task.model_validate({"id": name, **fields, "kind": "lean", "challenge": text})
+    except ValueError as error:
+        raise InputError(f"{config}: {explain(error)}") from None
+    forbidden = tuple(dict.fromkeys([*task.forbidden_imports, *modules]))
+    return task.model_copy(update={"forbidden_imports": forbidden}), warnings
+
+
+def _read(path: Path) -> str:
+    if not is_text(text := read_text(path)):
+        raise InputError(f"{path} {NOT_TEXT}")
+    return text
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """A config restricts what is accepted, so a key that is unknown or repeated is refused, not skipped."""
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        keys = [key for key, _ in pairs]
+        if len(set(keys)) < len(keys):
+            raise InputError(f"{path}: `{max(keys, key=keys.count)}` is given twice")
+        return dict(pairs)
+
+    try:
+        fields = json.loads(_read(path), object_pairs_hook=without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+    if not isinstance(fields, dict):
+        raise InputError(f"{path} must hold a JSON object")
+    fields = {key: value for key, value in fields.items() if value is not None}
+    for key, value in fields.items():
+        if key not in _CONFIG_KEYS:
+            hint = "".join(
+                f"; did you mean `{near}`?" for near in difflib.get_close_matches(key, _CONFIG_KEYS, 1, 0.75)
+            )
+            raise InputError(f"{path}: unknown key `{key}`{hint}")
+        if key in _MODULE_KEYS and not (isinstance(value, str) and value.strip()):
+            raise InputError(f"{path}: `{key}` must be a module name")
+        if key == "enable_nanoda" and not isinstance(value, bool):
+            raise InputError(f"{path}: `{key}` must be true or false")
+    return fields
+
+
+def _module_names(file: Path, project: Path) -> list[str]:
+    """What `file` is imported as, by its own path and by that of the file it links to."""
+    root, names = project.resolve(), []
+    for path in (file.parent.resolve() / file.name, file.resolve()):
+        if path.suffix != ".lean" or not path.is_relative_to(root):
+            continue
+        parts = path.relative_to(root).with_suffix("").parts
+        # A library's `srcDir` is no part of the name, so take the longest tail that Lake has built.
+        tails = (parts[start:] for start in range(len(parts)))
+        libraries = root / ".lake/build/lib/lean", root / ".lake/build/lib"
+        built = (
+            tail for tail in tails if any((lib / f"{'/'.join(tail)}.olean").exists() for lib in libraries)
+        )
+        names.append(
+            ".".join(p if re.fullmatch(r"[^\W\d][\w'!?]*", p) else f"«{p}»" for p in next(built, parts))
+        )
+    return names
+
+
+def _show(verdict: Verdict, challenge: Path, as_json: bool) -> None:
+    for warning in verdict.warnings:
+        say(f"warning: {warning}", err=True)
+    if as_json:
+        sys.stdout.buffer.write(json_line(verdict))
+        sys.stdout.buffer.flush()
+        return
+    say(verdict.status + (f": {verdict.reason}" if verdict.reason else ""))
+    if verdict.message:
+        say(f"{challenge}: {verdict.message}" if verdict.reason == "broken_task" else verdict.message)

@@ -1,0 +1,156 @@
+"""What the commands share: the options for running Lean, plain output, and exit statuses."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, ParamSpec
+
+import typer
+from pydantic import ValidationError
+
+from soundproof.errors import InputError, SoundproofError
+from soundproof.rows.values import explain
+from soundproof.task import Limits, Task
+
+if TYPE_CHECKING:
+    from soundproof.engine import Engine
+
+P = ParamSpec("P")
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+class CreditMode(StrEnum):
+    strict = "strict"
+    partial = "partial"
+
+
+class SandboxMode(StrEnum):
+    auto = "auto"
+    landlock = "landlock"
+    namespaces = "namespaces"
+    user = "user"
+    none = "none"
+
+
+_lean_option = functools.partial(typer.Option, rich_help_panel="Running Lean")
+_DEFAULTS = Limits()
+
+Project = Annotated[
+    Path | None,
+    _lean_option("--project", metavar="DIR", help="A built Lake project, such as one with Mathlib."),
+]
+Timeout = Annotated[
+    float | None,
+    _lean_option(
+        "--timeout", metavar="SECONDS", help=f"CPU time for an attempt; {_DEFAULTS.timeout:g} unless set."
+    ),
+]
+Memory = Annotated[
+    int | None,
+    _lean_option(
+        "--memory", metavar="MB", help=f"Private memory for an attempt; {_DEFAULTS.memory_mb} unless set."
+    ),
+]
+Credit = Annotated[
+    CreditMode, _lean_option("--credit", metavar="MODE", help="strict: 1 for a whole proof, otherwise 0.")
+]
+Workers = Annotated[
+    int | None, _lean_option("--workers", metavar="N", min=1, help="Attempts to check at once.")
+]
+Sandbox = Annotated[
+    SandboxMode, _lean_option("--sandbox", metavar="MODE", help="auto, landlock, namespaces, user or none.")
+]
+NoSandbox = Annotated[
+    bool, _lean_option("--no-sandbox", help="Run attempts unconfined, with all your rights.")
+]
+
+
+def make_engine(
+    tasks: Iterable[Task] = (),
+    *,
+    project: Path | None = None,
+    timeout: float | None = None,
+    memory: int | None = None,
+    credit: CreditMode = CreditMode.strict,
+    workers: int | None = None,
+    sandbox: SandboxMode = SandboxMode.auto,
+    no_sandbox: bool = False,
+) -> Engine:
+    """An engine, not yet started, for the shared options."""
+    if credit is not CreditMode.strict:
+        raise InputError("--credit partial is not available in this version; use --credit strict")
+    if no_sandbox and sandbox not in (SandboxMode.auto, SandboxMode.none):
+        raise InputError(f"--no-sandbox contradicts --sandbox {sandbox}")
+    try:
+        Limits.model_validate({"timeout": timeout, "memory_mb": memory})
+    except ValidationError as error:
+        cause = explain(error).replace("`timeout`:", "--timeout").replace("`memory_mb`:", "--memory")
+        raise InputError(cause) from None
+
+    from soundproof.engine import Engine
+
+    mode = SandboxMode.none if no_sandbox else sandbox
+    return Engine(
+        tasks,
+        project=project,
+        workers=workers,
+        timeout=timeout,
+        memory=memory,
+        credit="strict",
+        sandbox=mode.value,
+    )
+
+
+def say(text: str, *, err: bool = False) -> None:
+    """Print a line as it is. It may quote a policy, so markup and terminal escapes have no effect."""
+    stream = sys.stderr if err else sys.stdout
+    text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    try:
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    except OSError:
+        # A closed pipe or a full log must not cost a run its verdicts or its exit status.
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM, raised so that it unwinds as Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    raise Terminated
+
+
+def guarded(command: Callable[P, None]) -> Callable[P, None]:
+    """Give a command's failures their exit statuses. None is 1, which means that a proof was not accepted."""
+
+    @functools.wraps(command)
+    def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        before = signal.signal(signal.SIGTERM, _terminate)
+        try:
+            command(*args, **kwargs)
+        except (typer.Exit, typer.BadParameter):
+            raise
+        except KeyboardInterrupt as stop:
+            raise typer.Exit(
+                128 + (signal.SIGTERM if isinstance(stop, Terminated) else signal.SIGINT)
+            ) from None
+        except SoundproofError as error:
+            say(f"error: {error}", err=True)
+            raise typer.Exit(2 if isinstance(error, InputError) else 3) from None
+        except Exception:
+            say(f"{traceback.format_exc()}error: Soundproof itself failed, as shown above.", err=True)
+            raise typer.Exit(3) from None
+        finally:
+            signal.signal(signal.SIGTERM, before)
+
+    return run
