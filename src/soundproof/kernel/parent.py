@@ -10,17 +10,20 @@ import struct
 import subprocess
 import threading
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from soundproof.kernel import usage
+from soundproof.kernel import seccomp, usage
 from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import Confinement
 from soundproof.kernel.source import Header
 
-# libuv's io_uring would be memory that every child shares with its parent.
-_ENVIRONMENT = {"UV_USE_IO_URING": "0", "LEAN_NUM_THREADS": "2"}
+_ENVIRONMENT = {"LEAN_NUM_THREADS": "2"}
+# At every fork libuv closes the numbers of a pipe that it opened at start. They must not be 3 to 5, which is
+# where a context's parent, having closed that pipe, receives its child's descriptors.
+_HOLD_LOW_DESCRIPTORS = 'exec "$0" 3</dev/null 4</dev/null 5</dev/null'
 
 
 class ImportFailed(Exception):
@@ -43,15 +46,7 @@ class Parent:
         """Raises `ImportFailed` or `Died`."""
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = _connections(ours, theirs)
-            started = subprocess.Popen(
-                [program],
-                stdin=their_channel,
-                stdout=their_output,
-                stderr=their_output,
-                cwd="/",
-                env=_ENVIRONMENT,
-                start_new_session=True,
-            )
+            started = _launch(program, their_channel, their_output)
             ours.pop_all()
 
         def release() -> None:
@@ -111,6 +106,28 @@ class Parent:
         if pid < 0:
             raise OSError("the system refuses to start another process")
         return int(pid)
+
+
+def _launch(program: Path, channel: int, output: int) -> "subprocess.Popen[bytes]":
+    """Starts the worker without io_uring, whose queue of system calls every child would share with it.
+
+    libuv sets one up before `main`, whatever UV_USE_IO_URING says, so the ban comes from a throwaway thread.
+    """
+
+    def launch() -> "subprocess.Popen[bytes]":
+        seccomp.refuse_io_uring()
+        return subprocess.Popen(
+            ["/bin/sh", "-c", _HOLD_LOW_DESCRIPTORS, program],
+            stdin=channel,
+            stdout=output,
+            stderr=output,
+            cwd="/",
+            env=_ENVIRONMENT,
+            start_new_session=True,
+        )
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(launch).result()
 
 
 def _connections(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int, int, int]:

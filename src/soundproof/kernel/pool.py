@@ -99,8 +99,7 @@ class Pool:
     @contextmanager
     def judge(self, warm: Warm, limits: Limits, cancelled: Cancelled) -> Iterator[Process]:
         """A judge, which is kept for the next attempt unless the block raises or closes it."""
-        with self._lock:
-            idle = warm.judges.pop() if warm.judges else None
+        idle = self._idle_judge(warm)
         process = idle or warm.parent.fork(Confinement(self.mode, self._scratch.new_folder()))
         with ExitStack() as unless_kept:
             unless_kept.callback(process.close)
@@ -118,6 +117,15 @@ class Pool:
         for _, warm in sorted(everything, key=lambda item: not item[0].context):
             warm.stop()
         self._scratch.close()
+
+    def _idle_judge(self, warm: Warm) -> Process | None:
+        """Judges that died while idle are dropped here, so that they use up none of an attempt's tries."""
+        while True:
+            with self._lock:
+                judge = warm.judges.pop() if warm.judges else None
+            if judge is None or judge.alive():
+                return judge
+            judge.close()
 
     def _start(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
         with ExitStack() as held:

@@ -64,10 +64,17 @@ class Process:
             text = json.dumps(frame, ensure_ascii=False) if isinstance(frame, dict) else frame
             data = text.encode(errors="replace") if isinstance(text, str) else text
             parts += [_SIZE.pack(len(data)), data]
-        try:
-            self.channel.sendall(b"".join(parts), socket.MSG_NOSIGNAL)
-        except OSError:
-            raise self.death() from None
+        left = memoryview(b"".join(parts))
+        while left:
+            try:
+                left = left[self.channel.send(left, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT) :]
+            except BlockingIOError:
+                room = select.poll()
+                room.register(self.channel, select.POLLOUT)
+                if not room.poll(1000 * _SAMPLE_SECONDS):
+                    self._sample()
+            except OSError:
+                raise self.death() from None
 
     def receive(self, max_mb: int = 64) -> bytes:
         """The next frame. Raises `OverLimit`, `Died` or `CancelledError`."""
@@ -85,10 +92,7 @@ class Process:
                 else:
                     data += self._read_channel((_SIZE.size if size is None else size) - len(data))
             if time.monotonic() >= due:
-                if self._cancelled():
-                    raise CancelledError
-                if self._meter:
-                    self._meter.check(working=True)
+                self._sample()
                 due = time.monotonic() + _SAMPLE_SECONDS
         return bytes(data)
 
@@ -128,6 +132,12 @@ class Process:
         self._release()
         self.channel.close()
         os.close(self._output)
+
+    def _sample(self) -> None:
+        if self._cancelled():
+            raise CancelledError
+        if self._meter:
+            self._meter.check(working=True)
 
     def _read_channel(self, wanted: int) -> bytes:
         with suppress(OSError):

@@ -6,6 +6,7 @@ import os
 import shutil
 import struct
 import tempfile
+import threading
 import time
 import weakref
 from contextlib import suppress
@@ -69,15 +70,23 @@ class ScratchSpace:
 
     def __init__(self) -> None:
         self._sweep()
+        self._renewing = threading.Lock()
+        self._make_root()
+
+    def _make_root(self) -> None:
         self.root = Path(tempfile.mkdtemp(prefix=self._PREFIX))
         self._lock = os.open(self.root, os.O_RDONLY)
         fcntl.flock(self._lock, fcntl.LOCK_SH)
         self._remove = weakref.finalize(self, _remove_scratch, self.root, self._lock, os.getpid())
 
     def new_folder(self) -> Path:
-        # Cleaners of temporary folders may remove the root of a run that lasts for days.
-        self.root.mkdir(mode=0o700, exist_ok=True)
-        return Path(tempfile.mkdtemp(dir=self.root))
+        with self._renewing:
+            # Cleaners of temporary folders may remove the root of a run that lasts for days. Anyone could
+            # then take its name, and a folder made again under that name would have no lock.
+            if not os.fstat(self._lock).st_nlink or not self.root.exists():
+                self._remove()
+                self._make_root()
+            return Path(tempfile.mkdtemp(dir=self.root))
 
     def close(self) -> None:
         self._remove()

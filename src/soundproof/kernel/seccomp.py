@@ -1,5 +1,6 @@
 """The system calls that a prover or judge may make, as a seccomp program. All others fail."""
 
+import ctypes
 import errno
 import platform
 import struct
@@ -46,6 +47,8 @@ _PLAIN = {
     "exit_group": (231, 94),
 }
 _MMAP, _CLONE, _OPENAT, _NEWFSTATAT, _CLONE3 = (9, 222), (56, 220), (257, 56), (262, 79), (435, 435)
+_FCNTL, _F_GETFL, _IO_URING_SETUP = (72, 25), 3, 425
+_PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS, _MODE_FILTER = 22, 38, 2
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 
 _LOAD, _AND, _JUMP_IF_EQUAL, _RETURN = 0x20, 0x54, 0x15, 0x06
@@ -74,10 +77,27 @@ def program(*, open_files: bool) -> bytes:
     # Its flags cannot be inspected. This error makes libc fall back to `clone`.
     on(_CLONE3, result=_FAIL | errno.ENOSYS)
     on(_NEWFSTATAT, *_refuse_unless(3, _AT_EMPTY_PATH, _AT_EMPTY_PATH))
+    # `fdopen` needs this one command. Others can aim a signal at any process.
+    on(_FCNTL, *_refuse_unless(1, 0xFFFFFFFF, _F_GETFL))
     if open_files:
         # A nameless file would escape the count of disk, and early Landlock lets access mode 3 truncate.
         on(_OPENAT, *_refuse_unless(2, _O_TMPFILE, 0), *_refuse_unless(2, 3, 3, negated=True))
     code.append((_RETURN, 0, 0, _FAIL | errno.EPERM))
+    return _assemble(code)
+
+
+def refuse_io_uring() -> None:
+    """Binds the calling thread for good, and the processes that it starts. The self-test sees a failure."""
+    code = [(_LOAD, 0, 0, 0), (_JUMP_IF_EQUAL, 0, 1, _IO_URING_SETUP), (_RETURN, 0, 0, _FAIL | errno.ENOSYS)]
+    code.append((_RETURN, 0, 0, _ALLOW))
+    instructions = ctypes.create_string_buffer(_assemble(code))
+    described = struct.pack("HP", len(code), ctypes.addressof(instructions))
+    prctl, number = ctypes.CDLL(None).prctl, ctypes.c_ulong
+    prctl(_PR_SET_NO_NEW_PRIVS, number(1), number(0), number(0), number(0))
+    prctl(_PR_SET_SECCOMP, number(_MODE_FILTER), described, number(0), number(0))
+
+
+def _assemble(code: list[_Instruction]) -> bytes:
     return b"".join(struct.pack("=HBBI", *instruction) for instruction in code)
 
 

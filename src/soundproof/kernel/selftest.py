@@ -5,13 +5,14 @@ import tempfile
 from pathlib import Path
 
 from soundproof.errors import SetupError
-from soundproof.kernel import landlock
+from soundproof.kernel import landlock, usage
 from soundproof.kernel.parent import ImportFailed, Parent
 from soundproof.kernel.process import Died
 from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import Confinement, Mode
 from soundproof.kernel.source import Header
 
+SAFE_MODES: tuple[Mode, ...] = ("landlock", "namespaces")
 ADVICE = (
     "Use Linux 5.13 or later with Landlock on, or allow unprivileged user namespaces. As root in a "
     "throwaway container, `--sandbox user` runs attempts as another user. `--no-sandbox` lets an attempt "
@@ -35,7 +36,7 @@ def choose_mode(program: Path, project: Project, wanted: Mode | None) -> Mode:
     """`wanted` if it works, or else the first safe mode that does. Never a weaker one than asked for."""
     if wanted == "none":
         return wanted
-    faults = try_modes(program, project, [wanted] if wanted else ["landlock", "namespaces"])
+    faults = try_modes(program, project, [wanted] if wanted else list(SAFE_MODES))
     for mode, fault in faults.items():
         if fault is None:
             return mode
@@ -57,4 +58,6 @@ def _try(parent: Parent, mode: Mode) -> str | None:
                 child.close()
         except (Died, OSError) as error:
             return str(error)
+    if usage.shared_writable(parent.process.pid):
+        breaches.append("writing to the parent's memory")
     return f"it does not stop: {', '.join(breaches)}" if breaches else None

@@ -46,6 +46,13 @@ def private_memory(pid: int) -> int:
     return resident + sizes.get("VmSwap", 0) + sizes.get("VmPTE", 0)
 
 
+def shared_writable(pid: int) -> list[str]:
+    """The mappings through which a process and its forks could change each other's memory."""
+    with suppress(OSError):
+        return re.findall(r"(?m)^\S+ .w.s .*", Path(f"/proc/{pid}/maps").read_text(errors="replace"))
+    return []
+
+
 def exit_status(pid: int) -> int | None:
     """As `wait` would give it, for a process that is ending or not yet reaped."""
     fields = _stat(f"/proc/{pid}/stat")
