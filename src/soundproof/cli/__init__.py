@@ -5,12 +5,13 @@ from typing import Annotated
 import typer
 
 from soundproof.cli.check import check
+from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
 from soundproof.cli.options import guarded, say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for _command in (check, grade):
+for _command in (check, grade, doctor):
     app.command()(guarded(_command))
 
 

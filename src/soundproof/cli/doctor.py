@@ -1,0 +1,157 @@
+"""`soundproof doctor`: whether this machine can grade Lean proofs, and what to do if it cannot."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from soundproof.cli import options
+from soundproof.cli.options import say
+from soundproof.errors import SetupError
+from soundproof.task import Attempt, Task
+
+if TYPE_CHECKING:
+    from soundproof.kernel.project import Project
+    from soundproof.kernel.sandbox import Mode
+    from soundproof.kernel.toolchain import Toolchain
+
+_TO_ENABLE: dict[Mode, str] = {
+    "landlock": "Use Linux 5.13 or later with `landlock` in the kernel's `lsm=` list, and let a container "
+    "make the landlock_* system calls.",
+    "namespaces": "Allow unprivileged user namespaces (the sysctls user.max_user_namespaces and "
+    "kernel.apparmor_restrict_unprivileged_userns), and let a container call unshare.",
+    "user": "Run as root, in a throwaway container. This mode is used only with `--sandbox user`.",
+}
+_TASK = Task(id="doctor", kind="lean", challenge="theorem goal (n : Nat) : 0 + n = n := sorry")
+_EXPECTED = {"by omega": None, "by sorry": "sorry"}
+
+
+@dataclass(frozen=True)
+class Check:
+    """One thing that was tried. `advice` says what to do when it is not `ok`."""
+
+    ok: bool
+    detail: str
+    advice: str = ""
+
+
+def doctor(
+    project: options.Project = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+) -> None:
+    """Test the toolchain and the sandbox. Exits 0 if proofs can be graded here and 3 if not."""
+    report = examine(project)
+    say(json.dumps(report, indent=2) if as_json else _describe(report))
+    raise typer.Exit(0 if report["ok"] else 3)
+
+
+def examine(directory: Path | None) -> dict[str, Any]:
+    """The findings as JSON data. A step that an earlier failure kept from being tried is `None`."""
+    report: dict[str, Any] = {"ok": False}
+    report |= dict.fromkeys(("toolchain", "cache", "worker", "sandbox", "mode", "grading", "known_bugs"))
+    try:
+        project = _load_without_installing(directory)
+    except SetupError as error:
+        advice = "Put Lean 4.15 or later on PATH, or give `--project` a built Lake project."
+        report["toolchain"] = asdict(Check(False, str(error), advice))
+    else:
+        report |= _examine_toolchain(project.toolchain)
+        report |= _examine_worker(project)
+    report["cache"] = _examine_cache()
+    return report
+
+
+def _load_without_installing(directory: Path | None) -> Project:
+    from soundproof.kernel.project import load_project
+    from soundproof.kernel.toolchain import find_toolchain
+
+    root = directory and directory.expanduser()
+    # A path that is no folder is bad input, which `load_project` says before it looks for Lean.
+    if root is None or os.path.isdir(root):  # noqa: PTH112 (never raises)
+        find_toolchain(root, install=False)
+    return load_project(root)
+
+
+def _examine_toolchain(toolchain: Toolchain) -> dict[str, Any]:
+    from soundproof.kernel.advisories import known_bugs
+
+    found = Check(True, f"Lean {toolchain.version} ({toolchain.origin}) at {toolchain.prefix}")
+    facts = {"version": toolchain.version, "origin": toolchain.origin, "prefix": str(toolchain.prefix)}
+    bugs = known_bugs(toolchain.version_tuple, prerelease=toolchain.prerelease)
+    return {
+        "toolchain": asdict(found) | facts,
+        "known_bugs": [{"title": b.title, "reference": b.reference, "advice": b.advice} for b in bugs],
+    }
+
+
+def _examine_cache() -> dict[str, Any]:
+    from soundproof.cache import cache_location
+
+    cache = cache_location()
+    nearest = next(each for each in (cache, *cache.parents) if os.path.lexists(each))
+    if os.access(f"{nearest}/.", os.W_OK):
+        check = Check(True, str(cache))
+    else:
+        advice = "To build or install anything, set SOUNDPROOF_CACHE to a folder that you can write to."
+        check = Check(False, f"{cache} cannot be written to", advice)
+    return asdict(check) | {"path": str(cache)}
+
+
+def _examine_worker(project: Project) -> dict[str, Any]:
+    from soundproof.kernel.build import worker_program
+    from soundproof.kernel.selftest import ADVICE, SAFE_MODES, try_modes
+
+    try:
+        program = worker_program(project.toolchain)
+        faults = try_modes(program, project, list(_TO_ENABLE))
+    except (SetupError, OSError) as error:
+        advice = "It needs the toolchain's `leanc`, a C compiler for it, and a cache that may hold programs."
+        return {"worker": asdict(Check(False, str(error), advice))}
+    sandbox = {
+        mode: asdict(Check(False, fault, _TO_ENABLE[mode]) if fault else Check(True, "confines an attempt"))
+        for mode, fault in faults.items()
+    }
+    mode = next((each for each in SAFE_MODES if not faults[each]), None)
+    grading = _try_grading(project, mode) if mode else Check(False, "no sandbox works by default", ADVICE)
+    worker = asdict(Check(True, str(program)))
+    return {"ok": grading.ok, "worker": worker, "sandbox": sandbox, "mode": mode, "grading": asdict(grading)}
+
+
+def _try_grading(project: Project, mode: Mode) -> Check:
+    from contextlib import closing
+
+    from soundproof.kernel.grader import KernelGrader
+    from soundproof.task import Limits
+
+    advice = "Check that memory, processes and the temporary folder are not used up, and run this again."
+    try:
+        with closing(KernelGrader(project, Limits(), mode)) as grader:
+            for proof, reason in _EXPECTED.items():
+                verdict = grader.grade(_TASK, Attempt(task_id=_TASK.id, proof=proof))
+                if verdict.reason != reason:
+                    got = f"{verdict.status} ({verdict.reason}): {verdict.message}"
+                    return Check(False, f"the test proof `{proof}` got {got}", advice)
+    except (SetupError, OSError) as error:
+        return Check(False, str(error), advice)
+    return Check(True, f"a proof is accepted and a `sorry` rejected, in the {mode} sandbox")
+
+
+def _describe(report: dict[str, Any]) -> str:
+    checks = {name: report[name] for name in ("toolchain", "cache", "worker")}
+    checks |= {f"sandbox {mode}": check for mode, check in (report["sandbox"] or {}).items()}
+    lines = []
+    for name, check in (checks | {"grading": report["grading"]}).items():
+        if check is None:
+            lines.append(f"{'--':4}{name:20}not tried")
+            continue
+        text = f"{check['detail']}\n{check['advice']}".strip().replace("\n", "\n" + " " * 24)
+        lines.append(f"{'ok' if check['ok'] else 'NO':4}{name:20}{text}")
+    if (bugs := report["known_bugs"]) is not None:
+        lines += ["", f"Known kernel bugs in Lean {report['toolchain']['version']}: {len(bugs) or 'none'}"]
+        lines += [f"- {bug['title']} ({bug['reference']}).\n  {bug['advice']}" for bug in bugs]
+    return "\n".join([*lines, "", f"Lean proofs {'can' if report['ok'] else 'cannot'} be graded here."])
