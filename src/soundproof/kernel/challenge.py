@@ -12,11 +12,15 @@ from soundproof.kernel.pool import Pool, Start
 from soundproof.kernel.process import Cancelled, Process
 from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
 from soundproof.kernel.sandbox import MB
-from soundproof.kernel.source import split_header
+from soundproof.kernel.source import end_of_declaration, split_header
 from soundproof.kernel.usage import OverLimit
 from soundproof.task import HoleConstraint, Limits, Task
 
 _CHALLENGE_CACHE = 256 * MB
+# The options make a `sorry` in an expected answer an error.
+_ANSWER = (
+    "\nset_option warningAsError true in set_option linter.deprecated false in private noncomputable def"
+)
 
 
 class BrokenTask(Exception):
@@ -35,6 +39,16 @@ class Challenge:
     theorems: tuple[str, ...]
     holes: tuple[dict[str, object], ...]
     axioms: tuple[str, ...]
+    own_clashes: frozenset[str] = frozenset()
+    """Under `module`, a target may share its name with something that the task's own header hides."""
+
+    def clashes(self, judge: Process) -> frozenset[str]:
+        """A message for each target that the judge's imports declare, beyond the task's own imports."""
+        if "message" not in self.ask(judge, "imports"):
+            return frozenset()
+        targets = (*self.theorems, *(str(hole["name"]) for hole in self.holes))
+        replies = (replace(self, theorems=(name,), holes=()).ask(judge, "imports") for name in targets)
+        return frozenset(reply["message"] for reply in replies if "message" in reply) - self.own_clashes
 
     def ask(self, judge: Process, action: str, attempt: bytes = EMPTY_HAND_OVER) -> dict[str, Any]:
         """One request of `lean/Worker/Judge/Serve.lean`."""
@@ -99,14 +113,15 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
         start = Start(*split_header(task.context))
         if not set(header.imports) <= set(start.header.imports):
             raise BrokenTask("the challenge has imports that its context lacks; put them in the context")
-    holes, answers = _holes(task)
+    holes, answered = _holes(task, body)
     try:
         with pool.lease(start, limits, cancelled) as warm, pool.child(warm, limits, cancelled) as child:
-            report, hand_over = compile_text(child, "prover", body + answers, limits)
+            report, hand_over = compile_text(child, "prover", answered, limits)
             context_hand_over = warm.context_hand_over
         if report.failure:
-            # Lean's words on an expected answer would give it away.
-            if answers and all((each.line or 0) > body.count("\n") + 1 for each in report.errors()):
+            if answered != body:
+                # Lean's words on an expected answer would give it away, so look for a fault without any.
+                _compile(pool, task.model_copy(update={"hole_constraints": {}}), limits, cancelled)
                 raise BrokenTask("an `expected` answer does not compile at the type of its hole")
             raise CompileFailed("challenge", report)
         with (
@@ -118,6 +133,10 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
                 *(task.theorem_names, holes, task.permitted_axioms),
             )
             found = challenge.ask(judge, "inspect")
+            if "reason" in found:
+                raise BrokenTask(found["message"])
+            challenge = replace(challenge, theorems=tuple(found["theorems"]), axioms=tuple(found["axioms"]))
+            clashes = challenge.clashes(judge) if start.header.module else frozenset()
     except ImportFailed as error:
         raise BrokenTask(
             f"the challenge's imports cannot be loaded: {error}\n"
@@ -127,22 +146,24 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
         raise BrokenTask(f"compiling the challenge {error}") from None
     except CompileFailed as error:
         raise BrokenTask(str(error)) from None
-    if "reason" in found:
-        raise BrokenTask(found["message"])
-    return replace(challenge, theorems=tuple(found["theorems"]), axioms=tuple(found["axioms"]))
+    return replace(challenge, own_clashes=clashes)
 
 
-def _holes(task: Task) -> tuple[tuple[dict[str, object], ...], str]:
-    """The holes as the judge reads them, and definitions that give it their expected values."""
+def _holes(task: Task, body: str) -> tuple[tuple[dict[str, object], ...], str]:
+    """The holes as the judge reads them, and `body` with a definition for each expected value."""
     holes: list[dict[str, object]] = []
-    answers = ""
+    answers: list[tuple[int, str]] = []
     for index, name in enumerate(task.definition_names):
         constraint = task.hole_constraints.get(name) or HoleConstraint.model_construct()
         expected = {f"soundproofAnswer_{index}_{i}": term for i, term in enumerate(constraint.expected or ())}
         for answer, term in expected.items():
-            answers += f"\nnoncomputable def _root_.{answer} : type_of% @{name} := {term}"
+            # Right after its hole, where the same namespaces and notation are open.
+            definition = f"{_ANSWER} _root_.{answer} : type_of% @{name} := {term}\n"
+            answers.append((end_of_declaration(task.challenge or "", name), definition))
         allowed = constraint.allowed_constants
         holes.append(
             {"name": name, "literal": constraint.literal, "allowed": allowed, "expected": [*expected]}
         )
-    return tuple(holes), answers
+    for offset, definition in sorted(answers, reverse=True):
+        body = body[:offset] + definition + body[offset:]
+    return tuple(holes), body

@@ -1,5 +1,6 @@
 """One try at an attempt: its imports, then a prover and a judge for each way of reading it."""
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,6 +22,8 @@ from soundproof.verdict import Diagnostic
 _JUDGE_GRACE_SECONDS = 10
 # Faults that another reading of the same submission might not have.
 _MISREAD = ("compile_error", "missing_theorem", "statement_mismatch")
+# The prefix under which the judge keeps a file's names, which the kernel's own messages spell out.
+_FILE_ROOT = re.compile(r"\b_file\.\d+\.")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Trial:
                     if reading.only_after_parse_error and last.parsed:
                         continue
                     last = self._check(challenge, reading, provers, judges)
-                    if last.reason is None or (last.parsed and not best.parsed):
+                    if last.reason not in _MISREAD or (last.parsed and not best.parsed):
                         best = last
                 return best
         except imports.ForbiddenImport as error:
@@ -95,8 +98,8 @@ class Trial:
         if guest:
             imports.check_reach(self.task, judges.parent.modules - challenge.modules)
             with self.pool.judge(judges, challenge.limits, self.cancelled) as judge:
-                if message := challenge.ask(judge, "imports").get("message"):
-                    raise imports.ForbiddenImport(message)
+                if clashes := challenge.clashes(judge):
+                    raise imports.ForbiddenImport(min(clashes))
         return lease(replace(challenge.start, header=header)), judges
 
     def _check(self, challenge: Challenge, reading: Reading, provers: Warm, judges: Warm) -> Outcome:
@@ -115,7 +118,7 @@ class Trial:
                 judge.close()  # It has seen forged terms, so it judges no one else.
         if ruling.get("accepted") is True:
             return Outcome(None, "", diagnostics)
-        message = ruling["message"]
+        message = _FILE_ROOT.sub("", ruling["message"])
         if ruling["reason"] == "sorry":
             message = "\n".join(
                 [message, describe([d for d in diagnostics if "sorry" in d.text][:6])]
@@ -128,10 +131,11 @@ class _AttemptImports(Exception):
 
 
 def _located(diagnostic: Diagnostic, reading: Reading) -> Diagnostic:
-    """With its position in what was submitted, or none if it lies in text that we added."""
+    """With its position in what was submitted. In text that we added, only an error gets one."""
+    find = reading.nearest if diagnostic.severity == "error" else reading.locate
 
     def locate(line: int | None, column: int | None) -> tuple[int, int] | tuple[None, None]:
-        return (None if line is None or column is None else reading.locate(line, column)) or (None, None)
+        return (None if line is None or column is None else find(line, column)) or (None, None)
 
     line, column = locate(diagnostic.line, diagnostic.column)
     end_line, end_column = locate(diagnostic.end_line, diagnostic.end_column)

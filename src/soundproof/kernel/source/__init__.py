@@ -4,9 +4,19 @@ Nothing here decides a verdict: a wrong guess can cost an honest proof its rewar
 declarations. The input is hostile, so every function is total, iterative and linear in the attempt's length.
 """
 
+from soundproof.kernel.source.challenge import end_of_declaration
 from soundproof.kernel.source.header import Header, Import, split_header
 from soundproof.kernel.source.lexer import parse_name
 from soundproof.kernel.source.positions import Reading
 from soundproof.kernel.source.readings import Submission, read_attempt
 
-__all__ = ["Header", "Import", "Reading", "Submission", "parse_name", "read_attempt", "split_header"]
+__all__ = [
+    "Header",
+    "Import",
+    "Reading",
+    "Submission",
+    "end_of_declaration",
+    "parse_name",
+    "read_attempt",
+    "split_header",
+]

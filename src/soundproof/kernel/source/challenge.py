@@ -119,3 +119,9 @@ def read_challenge(source: str, theorems: tuple[str, ...], holes: tuple[str, ...
             declarations.append(Declaration(position, command, name, context + name, number in targets))
     frame = _frame(text, masked, commands[last], theorem) if len(theorems) == 1 and not holes else None
     return Challenge(header, text, masked, commands[: last + 1], declarations[::-1], frame)
+
+
+def end_of_declaration(source: str, name: str) -> int:
+    """The offset after the command that declares `name`, or the end, in the text of `split_header`."""
+    challenge = read_challenge(source, (), (name,))
+    return challenge.commands[-1].end if challenge.commands else len(challenge.text)

@@ -50,6 +50,13 @@ class Reading:
                 return origin[0] + line - start[0], max(0, column + shift)
         return None
 
+    def nearest(self, line: int, column: int) -> Position | None:
+        """As `locate`, but inserted text counts as the place in the submission where it went."""
+        if found := self.locate(line, column):
+            return found
+        following = next((span.origin for span in self.spans if span.start >= (line, column)), None)
+        return following or (self.locate(*self.spans[-1].last) if self.spans else None)
+
 
 class Builder:
     """Writes a reading from left to right."""

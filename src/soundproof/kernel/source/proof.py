@@ -24,6 +24,7 @@ _BY = re.compile(rf"by{WORD_END}")
 # An unknown word is read as a tactic first: that fails to parse if it is none, while the reverse parses.
 _TERM = re.compile(rf"[(\s]*+(?:[⟨λ@‹\[\dA-Z]|\.\w|(?:fun|by){WORD_END}|[\w'!?]++(?:\.\w|\s*+▸))")
 _TERM_OR_TACTIC = re.compile(r"(?:absurd|funext|congr|trans|symm) [^\n;]*+\s*+\Z")
+_SHOW = re.compile(rf"show{WORD_END}")
 _LINE = re.compile(r"\n( *+)(\w++|\S)")
 _OPENS_BLOCK = re.compile(r"^[·.]\s|(?:\bby|=>)\Z")
 
@@ -73,4 +74,5 @@ def proof_readings(frame: Frame, code: Code, masked: str) -> tuple[Reading, ...]
     if _TERM_OR_TACTIC.match(masked, start):
         return splice(" :="), splice(" := by")
     tactics = [splice(" := by", first_column) for first_column in columns]
-    return *tactics, splice(" :=", columns[-1], fallback=True)
+    # As a tactic, `show … from …` fails for its goals before Lean reads far enough to find a parse error.
+    return *tactics, splice(" :=", columns[-1], fallback=not _SHOW.match(masked, start))
