@@ -1,0 +1,2 @@
+def limit (n : Nat) (h : 0 < n := by decide) : Fin n := ⟨0, h⟩
+theorem goal : (limit 3).val = 0 := sorry

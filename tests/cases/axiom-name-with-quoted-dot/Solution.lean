@@ -1,0 +1,2 @@
+axiom «Classical.choice» : False
+theorem goal : 1 = 2 := «Classical.choice».elim

@@ -1,0 +1,2 @@
+theorem step : 1 = 2 := sorry
+theorem goal : 1 = 2 := sorry

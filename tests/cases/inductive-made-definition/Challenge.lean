@@ -1,0 +1,2 @@
+inductive Never : Prop
+theorem goal : Never := sorry

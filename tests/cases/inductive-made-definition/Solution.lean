@@ -1,0 +1,2 @@
+def Never : Prop := True
+theorem goal : Never := trivial

@@ -1,0 +1,4 @@
+def isZero : Nat → Bool
+  | 0 => true
+  | _ + 1 => false
+theorem goal : isZero 0 = true := sorry

@@ -1,0 +1,3 @@
+module
+
+public theorem goal (p : Prop) : p ∨ ¬p := sorry

@@ -1,0 +1,5 @@
+module
+
+public theorem goal (a b : List Nat) : (a ++ b).length = b.length + a.length := by
+  simp
+  omega

@@ -1,0 +1,4 @@
+module
+
+def double (n : Nat) : Nat := n + n
+theorem goal : double 2 = 4 := sorry

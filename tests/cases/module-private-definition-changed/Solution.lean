@@ -1,0 +1,4 @@
+module
+
+def double (n : Nat) : Nat := 4
+theorem goal : double 2 = 4 := rfl

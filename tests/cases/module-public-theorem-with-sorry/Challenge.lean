@@ -1,0 +1,3 @@
+module
+
+public theorem goal : 1 = 2 := sorry

@@ -1,0 +1,3 @@
+inductive Rose where
+  | node (children : List Rose)
+theorem goal : Nonempty Rose := sorry

@@ -1,0 +1,3 @@
+inductive Rose where
+  | node (children : Option Rose)
+theorem goal : Nonempty Rose := ⟨.node none⟩

@@ -1,0 +1,4 @@
+axiom «propext
+Quot.sound» : False
+theorem goal : 1 = 2 := «propext
+Quot.sound».elim

@@ -1,0 +1,2 @@
+opaque secret : Nat := 7
+theorem goal : secret ≤ secret := sorry

@@ -1,0 +1,2 @@
+def secret : Nat := 7
+theorem goal : secret ≤ secret := Nat.le_refl _

@@ -1,0 +1,2 @@
+theorem first : 1 = 2 := sorry
+theorem second : 1 = 2 := sorry

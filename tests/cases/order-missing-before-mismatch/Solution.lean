@@ -1,0 +1,1 @@
+theorem first : True := trivial

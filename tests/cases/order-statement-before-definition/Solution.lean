@@ -1,0 +1,2 @@
+def double (_ : Nat) : Nat := 5
+theorem goal : double 2 = 5 := sorry

@@ -1,0 +1,1 @@
+theorem goal (a : Nat) : a = a := sorry

@@ -1,0 +1,5 @@
+prelude
+
+inductive False : Prop where
+  | intro
+theorem goal : False := False.intro

@@ -1,0 +1,4 @@
+prelude
+import Init.Core
+
+theorem goal : False := sorry

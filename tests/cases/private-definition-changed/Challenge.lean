@@ -1,0 +1,2 @@
+private def limit : Nat := 1
+theorem goal : limit = 2 := sorry

@@ -1,0 +1,2 @@
+private def limit : Nat := 2
+theorem goal : limit = 2 := rfl

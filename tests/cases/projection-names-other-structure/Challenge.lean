@@ -1,0 +1,3 @@
+import Lean
+
+theorem goal : 1 = 2 := sorry

@@ -1,0 +1,3 @@
+import Lean
+
+theorem goal : True := sorry

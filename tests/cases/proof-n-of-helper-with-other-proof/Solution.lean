@@ -1,0 +1,3 @@
+def helper (n : Nat) : Fin (n + 2) := ⟨n + 1, Nat.lt_succ_self _⟩
+def last (n : Nat) : Fin (n + 2) := ⟨n + 1, by omega⟩
+theorem goal : (last 1).val = 2 := rfl

@@ -1,0 +1,5 @@
+/-- No `sorry` here. -/
+theorem goal : 1 ≤ 2 := by
+  -- sorry
+  /- sorry /- admit -/ -/
+  decide

@@ -1,0 +1,3 @@
+structure Bounded where
+  value : Nat
+theorem goal (b : Bounded) : b.value < 3 := sorry

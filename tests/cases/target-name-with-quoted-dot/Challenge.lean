@@ -1,0 +1,1 @@
+theorem Main.goal : 1 = 1 := sorry

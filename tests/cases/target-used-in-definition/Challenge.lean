@@ -1,0 +1,3 @@
+theorem positive : 0 < 5 := sorry
+def first : Fin 5 := ⟨0, positive⟩
+theorem goal : first.val = 0 := sorry

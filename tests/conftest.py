@@ -1,0 +1,36 @@
+"""Real Lean for the tests that need it. A grader lasts for one test file, and its processes end with it."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from grading import Grading
+
+from soundproof.kernel.toolchain import find_toolchain
+
+
+@pytest.fixture(scope="module")
+def grade():
+    """Grades with the toolchain's own library."""
+    with Grading(None) as grading:
+        yield grading
+
+
+@pytest.fixture(scope="session")
+def library(tmp_path_factory):
+    """A built copy of the Lake project in `tests/library`."""
+    root = tmp_path_factory.mktemp("lake") / "library"
+    shutil.copytree(Path(__file__).with_name("library"), root)
+    toolchain = find_toolchain()
+    built = subprocess.run(
+        [toolchain.lake, "build"], cwd=root, env=toolchain.environment(), capture_output=True, text=True
+    )
+    assert built.returncode == 0, built.stdout + built.stderr
+    return root
+
+
+@pytest.fixture(scope="module")
+def grade_in_library(library):
+    with Grading(library) as grading:
+        yield grading

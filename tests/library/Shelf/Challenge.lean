@@ -1,0 +1,1 @@
+theorem posed (n : Nat) : n < n + 2 := sorry

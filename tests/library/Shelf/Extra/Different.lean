@@ -1,0 +1,3 @@
+def limit : Nat := 4
+
+axiom given : False

@@ -1,0 +1,1 @@
+def water : Nat := 18

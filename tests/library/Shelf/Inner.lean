@@ -1,0 +1,5 @@
+module
+
+public theorem inner_fact : 1 = 1 := rfl
+
+public def innerValue : Nat := 1
