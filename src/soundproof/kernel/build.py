@@ -42,7 +42,8 @@ def _build(toolchain: Toolchain, target: Path) -> None:
             )
 
     def compile_c(stem: str) -> str:
-        run(toolchain.leanc, "-c", "-O2", "-DNDEBUG", f"{stem}.c", "-o", f"{stem}.o")
+        # `memory.c` defines `malloc`, so the compiler may assume nothing about it.
+        run(toolchain.leanc, "-c", "-O2", "-DNDEBUG", "-fno-builtin-malloc", f"{stem}.c", "-o", f"{stem}.o")
         return f"{stem}.o"
 
     with ThreadPoolExecutor(2) as compilers:

@@ -42,8 +42,9 @@ class Parent:
         process.watch(None)
 
     @classmethod
-    def start(cls, program: Path, project: Project, header: Header, cancelled: Cancelled) -> "Parent":
-        """Raises `ImportFailed` or `Died`."""
+    def start(cls, program: Path, project: Project, header: Header, cancelled: Cancelled, resident: bool = False) -> "Parent":
+        """Raises `ImportFailed` or `Died`. A `resident` parent trades memory for speed: see `memory.c`."""
+        init = {"SOUNDPROOF_RESIDENT": str(project.toolchain.library.resolve() / "Init")} if resident else {}
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = _connections(ours, theirs)
             started = _launch(program, their_channel, their_output)
@@ -122,7 +123,7 @@ def _launch(program: Path, channel: int, output: int) -> "subprocess.Popen[bytes
             stdout=output,
             stderr=output,
             cwd="/",
-            env=_ENVIRONMENT,
+            env=_ENVIRONMENT | init,
             start_new_session=True,
         )
 

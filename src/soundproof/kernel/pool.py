@@ -20,6 +20,8 @@ MAX_IDLE_GUESTS = 2
 MAX_IDLE_PARENTS = 32
 # A judge keeps a memo of the library and whatever its allocator has not given back.
 _JUDGE_GROWTH = 512 * MB
+# A parent in huge pages takes half a gigabyte more, which a small machine cannot spare.
+_RESIDENT_BUDGET = 3072 * MB
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Pool:
         self.mode = mode
         self._program, self._project = program, project
         self._budget = _machine_memory() // 4 if budget is None else budget
+        self._huge_pages = self._budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
         self._scratch = ScratchSpace()
         self._warm: dict[Start, Warm] = {}  # Least recently used first.
         self._lock = threading.Lock()
@@ -141,7 +144,8 @@ class Pool:
                 parent = Parent(process, base.parent.modules)
                 warm.size = max(parent.memory - base.parent.memory, 32 * MB)
             else:
-                parent = Parent.start(self._program, self._project, start.header, cancelled)
+                resident = self._huge_pages and not warm.guest
+                parent = Parent.start(self._program, self._project, start.header, cancelled, resident)
                 held.callback(parent.process.close)
                 warm.size = parent.memory
             warm.started, warm.held = parent, held.pop_all()
@@ -167,6 +171,13 @@ class Pool:
                 surplus.append(key)
                 used -= warm.size
         return surplus
+
+
+def _huge_pages_wanted() -> bool:
+    with suppress(OSError):
+        if os.environ.get("SOUNDPROOF_HUGE_PAGES") != "0":
+            return "[never]" not in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
+    return False
 
 
 def _machine_memory() -> int:

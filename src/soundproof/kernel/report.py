@@ -31,10 +31,15 @@ class CompileFailed(Exception):
 
 
 def compile_text(
-    process: Process, role: str, text: str, limits: Limits, wanted: Sequence[str] | None = None
+    process: Process,
+    role: str,
+    text: str,
+    limits: Limits,
+    wanted: Sequence[str] | None = None,
+    defer_kernel: bool = False,
 ) -> tuple[Report, bytes]:
     """The report and the hand-over of the declarations named `wanted`, or of all."""
-    process.send({"role": role, "wanted": wanted}, text)
+    process.send({"role": role, "wanted": wanted, "deferKernel": defer_kernel}, text)
     try:
         report = Report.model_validate_json(process.receive(_MAX_REPORT_MB))
     except ValidationError:

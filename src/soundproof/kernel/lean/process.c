@@ -3,6 +3,7 @@
 
 #include "confine.h"
 #include "linux.h"
+#include "memory.h"
 
 enum { CHANNEL = 0 };
 
@@ -42,6 +43,8 @@ static void *watch_channel(void *unused) {
 }
 
 lean_obj_res soundproof_start(void) {
+  const char *library = getenv("SOUNDPROOF_RESIDENT");
+  if (library) use_huge_pages(library);
   unsigned long thread;
   if (pthread_create(&thread, NULL, watch_channel, NULL) != 0) _exit(1);
   return done();
@@ -63,6 +66,7 @@ static void receive_request(struct Confinement *confinement, int descriptors[3])
 }
 
 static void become_child(struct Confinement *confinement, int descriptors[3], int parent) {
+  forget_free_memory();
   SYSCALL(dup3, descriptors[0], CHANNEL, 0);
   SYSCALL(dup3, descriptors[1], 1, 0);
   SYSCALL(dup3, descriptors[1], 2, 0);

@@ -122,9 +122,9 @@ def addedNames (base env : KernelEnv) : List Name :=
   env.constants.map₂.foldl (init := []) fun names n _ =>
     if base.constants.map₂.contains n then names else n :: names
 
-/-- The declarations of `roots`, with all that they use of what `env` adds to `base`. -/
-unsafe def encode (base env : KernelEnv) (roots : List Name) : IO ByteArray := do
+/-- The declarations of `roots`, with all that they use of what `env` adds to `base`, and their names. -/
+unsafe def encode (base env : KernelEnv) (roots : List Name) : IO (ByteArray × NameHashSet) := do
   let (_, state) ← Encode.drain.run { base, env } |>.run { wanted := roots }
-  return state.bytes
+  return (state.bytes, state.written)
 
 end Worker

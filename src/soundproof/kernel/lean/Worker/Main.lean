@@ -18,7 +18,9 @@ structure Role where
   /-- `prover`, `judge`, `context` or `probe`. -/
   role : String
   /-- The declarations that a prover hands over; all of them when absent. -/
-  wanted : Option (Array String) := none
+  wanted : Option (Array String)
+  /-- Leave the checking of theorems to the judge. -/
+  deferKernel : Option Bool
   deriving FromJson
 
 /-- Sets options as `lean -D` does. It runs after the import, since libraries declare options too. -/
@@ -49,12 +51,13 @@ unsafe def importHeader (setup : Setup) : IO Command.State := do
 
 unsafe def serve (imports : Environment) (state : Command.State) : IO Unit := do
   serveForks
-  let { role, wanted } ← receiveJson Role
+  let { role, wanted, deferKernel } ← receiveJson Role
   match role with
   | "judge" => serveJudge imports
   | "probe" => sendJson (← probe (← receiveText))
   | _ =>
-    let (after, report, handOver) ← prove state (← receiveText) (wanted.map (·.map (·.toName)))
+    let (after, report, handOver) ←
+      prove state (← receiveText) (wanted.map (·.map (·.toName))) (deferKernel == some true)
     sendJson report
     send handOver
     if role == "context" then serve imports after

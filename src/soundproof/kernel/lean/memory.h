@@ -1,0 +1,7 @@
+#pragma once
+
+/* Moves the program, new objects, and library files whose paths begin with `library`, into huge pages. */
+void use_huge_pages(const char *library);
+
+/* In a new child: allocate from fresh pages, since writing into the parent's would copy them one by one. */
+void forget_free_memory(void);
