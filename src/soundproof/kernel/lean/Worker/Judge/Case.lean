@@ -29,8 +29,11 @@ def unrooted : Name → Name
 /-- A name as its author wrote it. -/
 def userName (name : Name) : Name := privateToUserName? (unrooted name) |>.getD (unrooted name)
 
+/-- Of a public and a private constant with one name, the public one. -/
 def File.byUserName (file : File) : Std.HashMap Name Name :=
-  file.byName.fold (init := {}) fun found name _ => found.insert (userName name) name
+  file.byName.fold (init := {}) fun found name _ =>
+    if isPrivateName (unrooted name) && found.contains (userName name) then found
+    else found.insert (userName name) name
 
 structure Case where
   /-- The imports and the task's context. -/
@@ -47,10 +50,11 @@ def lookUp (library : KernelEnv) (file : File) (name : Name) : Option Declaratio
   file.find? name <|> declarationOf library name
 
 /-- The one constant that stands for the challenge's constant `name` in the attempt: the attempt's own of
-that name, private or not, else whatever an import supplies. Distinct constants have distinct
-counterparts, because Lean refuses two declarations with one user name in a file. -/
+that name, else of that name but for `private`, else whatever an import supplies. -/
 def Case.counterpart (case : Case) (name : Name) : Name :=
-  let declared (name : Name) := case.attemptNames.getD (userName name) (unrooted name)
+  let declared (name : Name) :=
+    let same := name.replacePrefix case.challenge.root case.attempt.root
+    if case.attempt.byName.contains same then same else case.attemptNames.getD (userName name) (unrooted name)
   match name with
   | .str type last => if case.challenge.byName.contains name then declared name else .str (declared type) last
   | _ => declared name

@@ -13,21 +13,29 @@ open Lean
 
 namespace Worker
 
-/-- Names that Lean makes up and that an earlier declaration can shift: `match_1`, `_proof_2` and so on.
+/-- Names that Lean makes up and that an earlier declaration can shift: `_proof_2`, `match_1`, `match_1.eq_1`…
 Getting this wrong cannot cause an accept, since replacing a constant by its value keeps a term's meaning. -/
 def isGenerated (name : Name) : Bool :=
-  name.hasMacroScopes || match name with
-    | .str _ last =>
-      last.startsWith "_" || ["match_", "proof_"].any fun stem =>
-        last.startsWith stem && (last.toList.drop stem.length).all fun c => c.isDigit || c == '_'
+  name.hasMacroScopes || (userName name).components.any fun
+    | .str _ part =>
+      part.startsWith "_" || ["match_", "proof_"].any fun stem =>
+        part.startsWith stem && (part.toList.drop stem.length).all fun c => c.isDigit || c == '_'
     | _ => false
 
+/-- Names that Lean makes up for instances: `instAddPoint`, or `instAddPoint_1` after an earlier one. -/
+def isInstanceName (name : Name) : Bool :=
+  name.components.any fun | .str _ part => part.startsWith "inst" | _ => false
+
 structure Comparison where
+  /-- Whether a file's own instances count as generated. -/
+  unfoldInstances : Bool := false
   /-- Terms in their common form, for the attempt (`false`) and the challenge (`true`). -/
   forms : Std.HashMap (Bool × Expr) Expr := {}
   /-- Constants of the challenge that were met and are yet to be compared. -/
   pending : List Name := []
   compared : NameHashSet := {}
+  /-- The challenge's constant that each counterpart stands for. -/
+  standsFor : Std.HashMap Name Name := {}
 
 abbrev CompareM := ReaderT Case (StateRefT Comparison JudgeM)
 
@@ -55,16 +63,22 @@ where
     modify fun s => { s with forms := s.forms.insert (inChallenge, e) form }
   generatedValue (name : Name) : CompareM (Option (List Name × Expr)) := do
     let case ← read
-    if !isGenerated name || case.targets.any (userName · == userName name) then return none
-    match lookUp case.library (if inChallenge then case.challenge else case.attempt) name with
+    let file := if inChallenge then case.challenge else case.attempt
+    let generated := isGenerated name || (← get).unfoldInstances && file.byName.contains name && isInstanceName name
+    if !generated || case.targets.any (userName · == userName name) then return none
+    match lookUp case.library file name with
     | some (.defnDecl v) => return some (v.levelParams, v.value)
     | some (.thmDecl v) => return some (v.levelParams, v.value)
     | _ => return none
   rename (name : Name) : CompareM Name := do
     let case ← read
     unless inChallenge && case.challenge.root.isPrefixOf name do return name
-    modify fun s => { s with pending := name :: s.pending }
-    return case.counterpart name
+    let counterpart := case.counterpart name
+    -- Two opaque constants can have equal declarations and still not be provably equal.
+    unless (← get).standsFor.getD counterpart name == name do
+      reject "definition_mismatch" s!"the challenge has two constants named `{userName name}`, the attempt one"
+    modify fun s => { s with pending := name :: s.pending, standsFor := s.standsFor.insert counterpart name }
+    return counterpart
 
 /-- Requires the first `count` terms of two declarations to be equal. -/
 def compareTerms (wanted given : Parts) (count : Nat) (reason message : String) : CompareM Unit := do

@@ -1,4 +1,5 @@
 import Worker.Judge.Holes
+import Worker.Judge.KernelBugs
 import Worker.Judge.Walk
 
 /-! The verdict: every check, in the order of the reasons for a rejection. -/
@@ -31,7 +32,9 @@ def checkAxiom (permitted : Array Name) (name user : Name) : CompareM Unit := do
 def replay (library : KernelEnv) (declarations : Array Declaration) (check : Bool) : JudgeM KernelEnv :=
   declarations.foldlM (init := library) fun env decl => do
     match addToKernel env decl check with
-    | .ok env => return env
+    | .ok env =>
+      if let (true, .inductDecl _ _ types _) := (check, decl) then recheckInductive env types
+      return env
     | .error error =>
       reject "kernel_rejected"
         s!"the kernel rejects `{userName (nameOf decl)}`: {← (error.toMessageData {}).toString}"
@@ -44,9 +47,14 @@ def decide (imports : Environment) (memo : AxiomMemo) (rules : Rules) : CompareM
       reject "missing_theorem" s!"the attempt does not declare `{userName target}`"
   let theorems := case.targets.extract 0 rules.theorems.size
   let holes := case.targets.extract rules.theorems.size case.targets.size
-  for name in theorems do compareTarget name ["theorem", "def", "opaque", "axiom"] "statement_mismatch"
-  for name in holes do compareTarget name ["def"] "definition_mismatch"
-  comparePending "definition_mismatch"
+  let compareAll : CompareM Unit := do
+    for name in theorems do compareTarget name ["theorem", "def", "opaque", "axiom"] "statement_mismatch"
+    for name in holes do compareTarget name ["def"] "definition_mismatch"
+    comparePending "definition_mismatch"
+  -- Instances go by name first, so that a changed one is reported as a changed definition.
+  try compareAll catch fault =>
+    set { unfoldInstances := true : Comparison }
+    try compareAll catch _ => throw fault
   for hole in rules.holes, name in holes do checkHole imports hole name
 
   let reached ← walk memo case.library case.attempt (case.targets.map case.counterpart)

@@ -23,9 +23,12 @@ def inspect (memo : AxiomMemo) (library : KernelEnv) (challenge : File) (rules :
   let names := challenge.byUserName
   let mut theorems := rules.theorems
   if theorems.isEmpty then
+    -- An author too can call a theorem `proof_1`. One that Lean made up is used by the declaration it came from.
+    let used := constantsIn (challenge.declarations.toList.flatMap (partsOf · |>.terms))
+    let isHelper (name : Name) := isGenerated name && name.getPrefix != challenge.root && used.contains name
     theorems := challenge.declarations.filterMap (fun decl => do
       let .thmDecl v := decl | none
-      guard (leftAsSorry challenge decl && (!isGenerated v.name || v.name.getPrefix == challenge.root))
+      guard (leftAsSorry challenge decl && !isHelper v.name)
       guard (!rules.targets.contains (userName v.name))
       return toString (userName v.name)) |>.qsort (· < ·)
   let targets := { rules with theorems }.targets

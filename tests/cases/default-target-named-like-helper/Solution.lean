@@ -1,0 +1,1 @@
+theorem Exercise.main : 1 = 1 := rfl

@@ -1,0 +1,3 @@
+structure V where n : Nat
+instance : OfNat V 0 := ⟨⟨0⟩⟩
+theorem goal : (0 : V).n = 0 := sorry
