@@ -21,9 +21,6 @@ from soundproof.kernel.sandbox import Confinement
 from soundproof.kernel.source import Header
 
 _ENVIRONMENT = {"LEAN_NUM_THREADS": "2"}
-# At every fork libuv closes the numbers of a pipe that it opened at start. They must not be 3 to 5, which is
-# where a context's parent, having closed that pipe, receives its child's descriptors.
-_HOLD_LOW_DESCRIPTORS = 'exec "$0" 3</dev/null 4</dev/null 5</dev/null'
 
 
 class ImportFailed(Exception):
@@ -42,12 +39,14 @@ class Parent:
         process.watch(None)
 
     @classmethod
-    def start(cls, program: Path, project: Project, header: Header, cancelled: Cancelled, resident: bool = False) -> "Parent":
+    def start(
+        cls, program: Path, project: Project, header: Header, cancelled: Cancelled, resident: bool = False
+    ) -> "Parent":
         """Raises `ImportFailed` or `Died`. A `resident` parent trades memory for speed: see `memory.c`."""
         init = {"SOUNDPROOF_RESIDENT": str(project.toolchain.library.resolve() / "Init")} if resident else {}
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = _connections(ours, theirs)
-            started = _launch(program, their_channel, their_output)
+            started = _launch(program, _ENVIRONMENT | init, their_channel, their_output)
             ours.pop_all()
 
         def release() -> None:
@@ -109,7 +108,9 @@ class Parent:
         return int(pid)
 
 
-def _launch(program: Path, channel: int, output: int) -> "subprocess.Popen[bytes]":
+def _launch(
+    program: Path, environment: dict[str, str], channel: int, output: int
+) -> "subprocess.Popen[bytes]":
     """Starts the worker without io_uring, whose queue of system calls every child would share with it.
 
     libuv sets one up before `main`, whatever UV_USE_IO_URING says, so the ban comes from a throwaway thread.
@@ -118,12 +119,12 @@ def _launch(program: Path, channel: int, output: int) -> "subprocess.Popen[bytes
     def launch() -> "subprocess.Popen[bytes]":
         seccomp.refuse_io_uring()
         return subprocess.Popen(
-            ["/bin/sh", "-c", _HOLD_LOW_DESCRIPTORS, program],
+            [program],
             stdin=channel,
             stdout=output,
             stderr=output,
             cwd="/",
-            env=_ENVIRONMENT | init,
+            env=environment,
             start_new_session=True,
         )
 

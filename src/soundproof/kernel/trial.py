@@ -103,9 +103,22 @@ class Trial:
         return lease(replace(challenge.start, header=header)), judges
 
     def _check(self, challenge: Challenge, reading: Reading, provers: Warm, judges: Warm) -> Outcome:
+        """Theorems go through one kernel, the judge's, unless a tactic may need the prover's to fail."""
+        if not any(word in reading.text for word in ("kernel", "native", "#guard_msgs")):
+            outcome = self._prove_and_judge(challenge, reading, provers, judges, defer_kernel=True)
+            # Only a prover that checks can say whether plain Lean would have refused it, and where.
+            if outcome.reason != "kernel_rejected":
+                return outcome
+        return self._prove_and_judge(challenge, reading, provers, judges, defer_kernel=False)
+
+    def _prove_and_judge(
+        self, challenge: Challenge, reading: Reading, provers: Warm, judges: Warm, *, defer_kernel: bool
+    ) -> Outcome:
         wanted = (*challenge.theorems, *self.task.definition_names)
         with self.timing("prover"), self.pool.child(provers, self.limits, self.cancelled) as prover:
-            report, hand_over = compile_text(prover, "prover", reading.text, self.limits, wanted)
+            report, hand_over = compile_text(
+                prover, "prover", reading.text, self.limits, wanted, defer_kernel
+            )
         diagnostics = tuple(_located(each, reading) for each in report.diagnostics)
         if report.failure:
             reason = "kernel_rejected" if report.failure == "hand_over" else "compile_error"

@@ -5,7 +5,8 @@
 #include "linux.h"
 #include "memory.h"
 
-enum { CHANNEL = 0 };
+/* A parent opens few files, all below `OWN_DESCRIPTORS`. */
+enum { CHANNEL = 0, OWN_DESCRIPTORS = 64, F_DUPFD = 0 };
 
 static lean_obj_res done(void) { return lean_io_result_mk_ok(lean_box(0)); }
 
@@ -62,7 +63,11 @@ static void receive_request(struct Confinement *confinement, int descriptors[3])
   while (received < 0 && errno == EINTR);
   if (received != 1 || control.length != 16 + 3 * sizeof(int)) _exit(0);
   transfer(SYS_read, (char *)confinement + 1, sizeof *confinement - 1);
-  for (int i = 0; i < 3; i++) descriptors[i] = control.descriptors[i];
+  /* Out of the way: at a fork libuv closes the numbers of a pipe that a context's parent no longer has. */
+  for (int i = 0; i < 3; i++) {
+    descriptors[i] = SYSCALL(fcntl, control.descriptors[i], F_DUPFD, OWN_DESCRIPTORS);
+    SYSCALL(close, control.descriptors[i]);
+  }
 }
 
 static void become_child(struct Confinement *confinement, int descriptors[3], int parent) {
@@ -70,9 +75,9 @@ static void become_child(struct Confinement *confinement, int descriptors[3], in
   SYSCALL(dup3, descriptors[0], CHANNEL, 0);
   SYSCALL(dup3, descriptors[1], 1, 0);
   SYSCALL(dup3, descriptors[1], 2, 0);
-  /* A parent opens few files, and always at the lowest free numbers. */
-  for (int fd = 3; fd < 64; fd++)
-    if (fd != descriptors[2]) SYSCALL(close, fd);
+  SYSCALL(close, descriptors[0]);
+  SYSCALL(close, descriptors[1]);
+  for (int fd = 3; fd < OWN_DESCRIPTORS; fd++) SYSCALL(close, fd);
   confine(confinement, descriptors[2], parent);
   /* One number everywhere, since a verdict can depend on the number of threads. */
   lean_init_task_manager_using(2);

@@ -64,5 +64,7 @@ def decide (imports : Environment) (memo : AxiomMemo) (rules : Rules) : CompareM
   if let some name := reached.unknown[0]? then
     reject "kernel_rejected" s!"`{userName name}` is unknown, unsafe or partial"
   discard <| replay case.library reached.order (check := true)
+  -- Last, so that an attempt without a proof cannot use the reason to test its guesses.
+  for hole in rules.holes, name in holes do checkExpected hole name
 
 end Worker

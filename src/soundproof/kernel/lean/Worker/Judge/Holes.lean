@@ -57,27 +57,28 @@ def checkConstants (imports : Environment) (allowed : Array Name) (type value : 
       | _, _ => refuse s!"`{userName name}`"
 
 /-- Never says what the expected value is, or how near the attempt came. -/
-def checkExpected (answers : Array Name) (given : Parts) (hole : Name) : CompareM Unit := do
+def checkExpected (hole : Hole) (name : Name) : CompareM Unit := do
   let case ← read
-  for answer in answers do
-    let some wanted := case.challengeNames[answer]? >>= case.challenge.find? | continue
+  if hole.expected.isEmpty then return
+  let (_, given) ← bothSides name "definition_mismatch"
+  for answer in hole.expected do
+    let some wanted := case.challengeNames[answer.toName]? >>= case.challenge.find? | continue
     let before ← get
     try
       compareTerms (partsOf wanted) given 2 "" ""
       return ← comparePending ""
     catch _ => set before
-  reject "definition_mismatch" s!"the value of `{hole}` is not the expected answer, written in its plain form"
+  reject "definition_mismatch" s!"the value of `{hole.name}` is not the expected answer, written in its plain form"
 
 def checkHole (imports : Environment) (hole : Hole) (name : Name) : CompareM Unit := do
   let (_, given) ← bothSides name "definition_mismatch"
   let [type, value] := given.terms | reject "definition_mismatch" s!"`{hole.name}` has no value"
   -- An unfilled hole is reported as `sorry` by the axiom check.
-  if value.hasSorry then return
+  if (constantsIn [value]).contains ``sorryAx then return
   if hole.literal then
     unless isLiteral value do reject "definition_mismatch" s!"the value of `{hole.name}` must be a literal"
     checkConstants imports #[] type value (userName name)
   if let some allowed := hole.allowed then
     checkConstants imports (allowed.map (·.toName)) type value (userName name)
-  unless hole.expected.isEmpty do checkExpected (hole.expected.map (·.toName)) given (userName name)
 
 end Worker
