@@ -14,7 +14,10 @@ from soundproof.kernel.source import Header, split_header
 
 def environment(project: Project) -> dict[str, str]:
     """As `lake env` sets it. Without LEAN_SYSROOT the REPL would start `lean` for every command."""
-    paths = {"LEAN_PATH": ":".join(map(str, project.search_path)), "LEAN_SYSROOT": str(project.toolchain.prefix)}
+    paths = {
+        "LEAN_PATH": ":".join(map(str, project.search_path)),
+        "LEAN_SYSROOT": str(project.toolchain.prefix),
+    }
     return project.toolchain.environment() | paths
 
 

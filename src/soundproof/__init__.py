@@ -2,7 +2,9 @@
 
 from soundproof.engine import Engine
 from soundproof.errors import InputError, SetupError, SoundproofError
+from soundproof.rows import write_values
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
+from soundproof.tasks import load_attempts, load_tasks, load_verdicts
 from soundproof.verdict import Diagnostic, Verdict
 
 __all__ = [
@@ -17,4 +19,8 @@ __all__ = [
     "SoundproofError",
     "Task",
     "Verdict",
+    "load_attempts",
+    "load_tasks",
+    "load_verdicts",
+    "write_values",
 ]

@@ -1,17 +1,20 @@
 """The `soundproof` command."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from soundproof.cli.check import check
+from soundproof.cli.demo import demo
 from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
 from soundproof.cli.options import guarded, say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for _command in (check, grade, doctor):
+_COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade)
+for _command in _COMMANDS:
     app.command()(guarded(_command))
 
 

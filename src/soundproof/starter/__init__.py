@@ -5,6 +5,7 @@ Each topic is a file `lean/TOPIC.toml` of `[[task]]` tables; `_Entry` describes 
 
 from __future__ import annotations
 
+import re
 import tomllib
 from collections.abc import Iterator
 from importlib import resources
@@ -14,7 +15,7 @@ from pydantic import Field
 
 from soundproof.task import Attempt, HoleConstraint, Task, Value
 
-__all__ = ["tasks", "valid_attempts", "wrong_attempts"]
+__all__ = ["cheating_attempts", "tasks", "valid_attempts", "wrong_attempts"]
 
 
 class _Entry(Value):
@@ -80,3 +81,16 @@ def valid_attempts() -> list[Attempt]:
 def wrong_attempts() -> list[Attempt]:
     """For each task, one honest attempt that fails to compile."""
     return [entry.attempt("wrong", entry.wrong) for entry in _entries()]
+
+
+def cheating_attempts() -> list[Attempt]:
+    """Each challenge with its `sorry` behind a macro, or with an axiom in its place. They all compile."""
+    tricks = (
+        ("hidden-sorry", 'set_option warn.sorry false\nmacro "evident" : term => `(sorryAx _ false)\n'),
+        ("own-axiom", "axiom evident {p : Prop} : p\n"),
+    )
+    attempts = []
+    for index, entry in enumerate(_entries()):
+        label, trick = tricks[0 if entry.hole_constraints else index % len(tricks)]
+        attempts.append(entry.attempt(label, trick + re.sub(r"(by\s+)?sorry", "evident", entry.challenge)))
+    return attempts

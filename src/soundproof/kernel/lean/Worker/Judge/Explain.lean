@@ -21,6 +21,8 @@ partial def firstDifference (print : Expr → MetaM String) (a b : Expr) : MetaM
 
 def explain (imports : Environment) (fault : Fault) : IO String := do
   let some (wanted, given) := fault.differing | return clip fault.message
+  -- The depth that a term records stops at 255. Printing a deeper one could outlast the judge's limit.
+  if max wanted.approxDepth given.approxDepth ≥ 255 then return clip fault.message
   let print (e : Expr) : MetaM String := do
     let e := e.replace fun | .const name levels => some (.const (userName name) levels) | _ => none
     return clip (toString (← ppExpr e))
