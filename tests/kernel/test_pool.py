@@ -41,9 +41,9 @@ def starts(monkeypatch):
     """The headers that parents have been started for."""
     headers, start = [], Parent.start
 
-    def counting(program, project, header, cancelled):
+    def counting(program, project, header, *rest):
         headers.extend(header.imports[-1:])
-        return start(program, project, header, cancelled)
+        return start(program, project, header, *rest)
 
     monkeypatch.setattr(Parent, "start", counting)
     return headers

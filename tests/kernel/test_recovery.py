@@ -169,8 +169,8 @@ def test_odd_headers_earn_no_error(engine, header):
 def test_imports_that_crash_their_parent_earn_an_attempt_0(engine, monkeypatch):
     start = Parent.start
 
-    def crashing(program, project, header, cancelled):
-        return start(Path("/bin/false") if header.imports else program, project, header, cancelled)
+    def crashing(program, project, header, *rest):
+        return start(Path("/bin/false") if header.imports else program, project, header, *rest)
 
     monkeypatch.setattr(Parent, "start", crashing)
     assert_rejected(grade(engine, f"import Std.Data.HashMap\n{rig.PROOF}"), "aborted")
