@@ -7,7 +7,7 @@ demo: setup
 	$(BIN)/soundproof demo
 
 test: setup
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

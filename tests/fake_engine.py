@@ -16,10 +16,10 @@ class FakeEngine:
     A leading `slow` holds the verdict back until `release`. A challenge with the word `broken` is broken.
     """
 
-    def __init__(self, tasks=(), *, timeout=None, workers=None, **options):
+    def __init__(self, tasks=(), *, timeout=None, workers=None):
         self.tasks = {task.id: task for task in tasks}
         self.workers = workers or 1
-        self.timeout, self.options = timeout, options
+        self.timeout = timeout
         self.graded, self.held = [], []
         self.released = threading.Event()
 
@@ -64,6 +64,10 @@ class FakeEngine:
             future.set_result(self.grade(attempt))
 
 
+def make_fake_engine(tasks, lean, *others):
+    return FakeEngine(tasks, timeout=lean.timeout, workers=lean.workers)
+
+
 def write_jsonl(path, rows):
     """Rows that are text are written as they are."""
     path.write_text("".join((row if isinstance(row, str) else json.dumps(row)) + "\n" for row in rows))
@@ -81,5 +85,5 @@ if __name__ == "__main__":
 
     if limit := os.environ.get("FILE_SIZE_LIMIT"):
         resource.setrlimit(resource.RLIMIT_FSIZE, (int(limit), int(limit)))
-    options.make_engine = FakeEngine
+    options.make_engine = make_fake_engine
     main()

@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from fake_engine import FakeEngine
+from fake_engine import make_fake_engine
 from typer.testing import CliRunner
 
 from soundproof.cli import app, options
@@ -27,7 +27,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fake(monkeypatch):
-    monkeypatch.setattr(options, "make_engine", FakeEngine)
+    monkeypatch.setattr(options, "make_engine", make_fake_engine)
 
 
 def save(name, content):

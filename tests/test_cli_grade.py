@@ -9,7 +9,7 @@ from pathlib import Path
 
 import fake_engine
 import pytest
-from fake_engine import FakeEngine, read_jsonl, write_jsonl
+from fake_engine import FakeEngine, make_fake_engine, read_jsonl, write_jsonl
 from typer.testing import CliRunner
 
 from soundproof import InputError, SetupError
@@ -31,7 +31,7 @@ def in_a_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fake(monkeypatch):
-    monkeypatch.setattr(options, "make_engine", FakeEngine)
+    monkeypatch.setattr(options, "make_engine", make_fake_engine)
 
 
 def attempts(*proofs):

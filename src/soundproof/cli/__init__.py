@@ -9,13 +9,14 @@ from soundproof.cli.check import check
 from soundproof.cli.demo import demo
 from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
+from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded, say
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade)
 for _command in _COMMANDS:
-    app.command()(guarded(_command))
+    app.command()(guarded(expand_groups(_command)))
 
 
 def _show_version(wanted: bool) -> None:

@@ -34,28 +34,14 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Comparator's JSON config, plus any task fields.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
-    workers: options.Workers = 1,
-    project: options.Project = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    credit: options.Credit = options.CreditMode.strict,
-    sandbox: options.Sandbox = options.SandboxMode.auto,
-    no_sandbox: options.NoSandbox = False,
+    *,
+    lean: options.Lean,
 ) -> None:
     """Check one solution. Exits 0 if it is accepted and 1 if it is not."""
-    task, warnings = read_task(challenge, solution, config, project)
+    task, warnings = read_task(challenge, solution, config, lean.project)
     most = (task.limits or Limits()).attempt_mb
     attempt = Attempt(task_id=task.id, proof=read_text(solution, at_most=(most << 20) + 1))
-    with options.make_engine(
-        [task],
-        project=project,
-        timeout=timeout,
-        memory=memory,
-        credit=credit,
-        workers=workers,
-        sandbox=sandbox,
-        no_sandbox=no_sandbox,
-    ) as engine:
+    with options.make_engine([task], lean) as engine:
         if len(attempt.proof) > most << 20:
             verdict = Verdict.rejected(attempt, "resource_limit", f"The solution is larger than {most} MB.")
         elif not is_text(attempt.proof):

@@ -14,15 +14,7 @@ from soundproof.starter import examples
 from soundproof.task import Attempt
 
 
-def demo(
-    workers: options.Workers = None,
-    project: options.Project = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    credit: options.Credit = options.CreditMode.strict,
-    sandbox: options.Sandbox = options.SandboxMode.auto,
-    no_sandbox: options.NoSandbox = False,
-) -> None:
+def demo(lean: options.Lean) -> None:
     """Grade honest, wrong and cheating attempts at the starter tasks. Installs Lean if there is none."""
     tasks = starter.tasks()
     batches = {
@@ -30,16 +22,7 @@ def demo(
         "wrong": (starter.wrong_attempts(), "rejected"),
         "cheating": (starter.cheating_attempts(), "rejected"),
     }
-    with options.make_engine(
-        [examples.TASK, *tasks],
-        project=project,
-        timeout=timeout,
-        memory=memory,
-        credit=credit,
-        workers=workers,
-        sandbox=sandbox,
-        no_sandbox=no_sandbox,
-    ) as engine:
+    with options.make_engine([examples.TASK, *tasks], lean) as engine:
         engine.start()
         surprises = _show_examples(engine)
         say(f"\n{len(tasks)} starter tasks, {engine.workers} workers:")

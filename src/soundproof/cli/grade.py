@@ -77,26 +77,12 @@ def grade(
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the verdicts go: .jsonl or .parquet.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
-    workers: options.Workers = None,
-    project: options.Project = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    credit: options.Credit = options.CreditMode.strict,
-    sandbox: options.Sandbox = options.SandboxMode.auto,
-    no_sandbox: options.NoSandbox = False,
+    *,
+    lean: options.Lean,
 ) -> None:
     """Grade a file of attempts. Run it again to resume."""
     found = read_tasks(tasks)
-    engine = options.make_engine(
-        found.tasks.values(),
-        project=project,
-        timeout=timeout,
-        memory=memory,
-        credit=credit,
-        workers=workers,
-        sandbox=sandbox,
-        no_sandbox=no_sandbox,
-    )
+    engine = options.make_engine(found.tasks.values(), lean)
     display = _Display()
     batch = Batch(engine, found, attempts, out, display)
     try:

@@ -9,6 +9,7 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ParamSpec
@@ -73,37 +74,40 @@ NoSandbox = Annotated[
 ]
 
 
-def make_engine(
-    tasks: Iterable[Task] = (),
-    *,
-    project: Path | None = None,
-    timeout: float | None = None,
-    memory: int | None = None,
-    credit: CreditMode = CreditMode.strict,
-    workers: int | None = None,
-    sandbox: SandboxMode = SandboxMode.auto,
-    no_sandbox: bool = False,
-) -> Engine:
+@dataclass(frozen=True)
+class Lean:
+    """The options of every command that runs Lean."""
+
+    workers: Workers = None
+    project: Project = None
+    timeout: Timeout = None
+    memory: Memory = None
+    credit: Credit = CreditMode.strict
+    sandbox: Sandbox = SandboxMode.auto
+    no_sandbox: NoSandbox = False
+
+
+def make_engine(tasks: Iterable[Task], lean: Lean) -> Engine:
     """An engine, not yet started, for the shared options."""
-    if credit is not CreditMode.strict:
+    if lean.credit is not CreditMode.strict:
         raise InputError("--credit partial is not available in this version; use --credit strict")
-    if no_sandbox and sandbox not in (SandboxMode.auto, SandboxMode.none):
-        raise InputError(f"--no-sandbox contradicts --sandbox {sandbox}")
+    if lean.no_sandbox and lean.sandbox not in (SandboxMode.auto, SandboxMode.none):
+        raise InputError(f"--no-sandbox contradicts --sandbox {lean.sandbox}")
     try:
-        Limits.model_validate({"timeout": timeout, "memory_mb": memory})
+        Limits.model_validate({"timeout": lean.timeout, "memory_mb": lean.memory})
     except ValidationError as error:
         cause = explain(error).replace("`timeout`:", "--timeout").replace("`memory_mb`:", "--memory")
         raise InputError(cause) from None
 
     from soundproof.engine import Engine
 
-    mode = SandboxMode.none if no_sandbox else sandbox
+    mode = SandboxMode.none if lean.no_sandbox else lean.sandbox
     return Engine(
         tasks,
-        project=project,
-        workers=workers,
-        timeout=timeout,
-        memory=memory,
+        project=lean.project,
+        workers=lean.workers,
+        timeout=lean.timeout,
+        memory=lean.memory,
         credit="strict",
         sandbox=mode.value,
     )
