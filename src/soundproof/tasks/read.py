@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ from soundproof.rows import BadRow, Place, Placed, read_values
 from soundproof.rows.values import V
 from soundproof.task import Attempt, Task
 from soundproof.verdict import Verdict
+
+_BUILT_IN = {"starter": "soundproof.starter", "olympiad": "soundproof.starter.olympiad"}
 
 
 @dataclass
@@ -63,7 +66,7 @@ def read_tasks(path: str | Path) -> TaskFile:
 
 
 def load_tasks(path: str | Path) -> list[Task]:
-    """The tasks in a file, or the built-in set for the word `starter` when no file has that name.
+    """The tasks in a file, or the built-in set `starter` or `olympiad` when no file has that name.
 
     Raises `InputError` with the file, row and cause of a bad row or duplicate id.
     """
@@ -104,8 +107,7 @@ def _collector_paused() -> Iterator[None]:
 
 
 def _task_rows(path: str | Path) -> Iterable[Placed[Task] | BadRow]:
-    if str(path) == "starter" and not Path(path).is_file():
-        from soundproof import starter
-
-        return [Placed(Place("starter", row), task) for row, task in enumerate(starter.tasks(), 1)]
+    if str(path) in _BUILT_IN and not Path(path).is_file():
+        tasks = importlib.import_module(_BUILT_IN[str(path)]).tasks()
+        return [Placed(Place(str(path), row), task) for row, task in enumerate(tasks, 1)]
     return read_values(path, Task)
