@@ -18,7 +18,7 @@ class FakeEngine:
 
     def __init__(self, tasks=(), *, timeout=None, workers=None):
         self.tasks = {task.id: task for task in tasks}
-        self.workers = workers or 1
+        self.workers = self.capacity = workers or 1
         self.timeout = timeout
         self.graded, self.held = [], []
         self.released = threading.Event()

@@ -3,9 +3,10 @@
 from soundproof.engine import Engine
 from soundproof.errors import InputError, SetupError, SoundproofError
 from soundproof.rows import write_values
+from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
 from soundproof.tasks import load_attempts, load_tasks, load_verdicts
-from soundproof.verdict import Diagnostic, Verdict
+from soundproof.verdict import Diagnostic, Usage, Verdict
 
 __all__ = [
     "Attempt",
@@ -13,11 +14,14 @@ __all__ = [
     "Engine",
     "HoleConstraint",
     "InputError",
+    "Judge",
     "Limits",
     "Milestone",
+    "Panel",
     "SetupError",
     "SoundproofError",
     "Task",
+    "Usage",
     "Verdict",
     "load_attempts",
     "load_tasks",

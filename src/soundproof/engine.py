@@ -16,11 +16,13 @@ from typing import TYPE_CHECKING, Literal, Self, get_args
 from pydantic import ValidationError
 
 from soundproof.errors import InputError, SoundproofError
+from soundproof.rubric import Judge, Panel, Secrets, keys
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
 
 if TYPE_CHECKING:
     from soundproof.kernel.grader import KernelGrader
+    from soundproof.rubric.grader import RubricGrader
 
 Credit = Literal["strict"]
 Sandbox = Literal["auto", "landlock", "namespaces", "user", "none"]
@@ -40,6 +42,7 @@ class Engine:
         timeout: Seconds of CPU time for an attempt, unless its task sets its own.
         memory: Megabytes of private memory for an attempt, unless its task sets its own.
         sandbox: `auto` is Landlock, else namespaces, else an error.
+        judge: Who grades prose proofs. By default, `Judge()`.
     """
 
     def __init__(
@@ -52,6 +55,7 @@ class Engine:
         memory: int | None = None,
         credit: Credit = "strict",
         sandbox: Sandbox = "auto",
+        judge: Judge | Panel | None = None,
     ) -> None:
         for name, value, choices in (("credit", credit, Credit), ("sandbox", sandbox, Sandbox)):
             if value not in get_args(choices):
@@ -68,22 +72,45 @@ class Engine:
                 raise InputError(f"two tasks have the id {task.id!r}")
         self.tasks: Mapping[str, Task] = MappingProxyType(self._tasks)
         self.workers = workers or _cpus()
+        self._panel = Panel.of(judge)
+        self._kinds = {task.kind for task in self._tasks.values()}
         self._project = None if project is None else Path(project)
         self._credit, self._sandbox = credit, sandbox
         self._threads = ThreadPoolExecutor(self.workers, thread_name_prefix="soundproof")
         self._kernel: KernelGrader | None = None
-        self._starting = threading.Lock()
+        self._rubric: RubricGrader | None = None
+        self._starting, self._seating = threading.Lock(), threading.Lock()
         self._closed = False
 
-    def start(self) -> None:
-        """Sets up the toolchain and tests the sandbox now, rather than at the first attempt."""
-        if any(task.kind == "lean" for task in self._tasks.values()):
+    @property
+    def capacity(self) -> int:
+        """How many attempts can be graded at once."""
+        judged = max(min(judge.concurrency for judge in self._panel.judges) // self._panel.samples, 1)
+        return self.workers * (self._kinds != {"informal"}) + judged * ("informal" in self._kinds)
+
+    def start(self, *, require_key: bool = True) -> None:
+        """Sets up the toolchain, tests the sandbox and looks for the judge's key now, not at first use."""
+        if "informal" in self._kinds:
+            if require_key:
+                self.check_key()
+            self._rubric_grader()
+        if "lean" in self._kinds:
             self._kernel_grader()
 
-    def submit(self, attempt: Attempt) -> Future[Verdict]:
-        """Queues an attempt. Cancelling the future stops the work, even once it has begun."""
+    def check_key(self, secrets: Secrets | None = None) -> None:
+        """Raises `InputError` unless each judge has a key, among `secrets` or the operator's."""
+        for judge in self._panel.judges:
+            keys.resolve(judge, secrets)
+
+    def submit(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Future[Verdict]:
+        """Queues an attempt. Cancelling the future stops the work, even once it has begun.
+
+        `secrets` are a client's own keys for the judge, by the names `chat_api_key` and `openai_api_key`.
+        """
         if self._closed:
             raise SoundproofError("this engine is closed")
+        if (task := self._tasks.get(attempt.task_id)) and task.kind == "informal":
+            return self._rubric_grader().submit(task, attempt, self.digest(attempt), secrets)
         future: Future[Verdict] = Future()
         self._threads.submit(self._run, attempt, future)
         return future
@@ -95,33 +122,41 @@ class Engine:
         if task and task.kind == "lean":
             limits = (task.limits or Limits()).over(self._limits)
             facts += [dict(limits), self._kernel_grader().project.fingerprint()]
+        elif task:
+            panel = self._panel
+            facts[2:] = [[judge.standard() for judge in panel.judges], panel.samples, panel.combine]
         text = f"{facts!r}\n{attempt.proof}"
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
-    def grade(self, attempt: Attempt) -> Verdict:
-        return self.grade_many([attempt])[0]
+    def grade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
+        return self.grade_many([attempt], secrets=secrets)[0]
 
-    def grade_many(self, attempts: Iterable[Attempt]) -> list[Verdict]:
+    def grade_many(self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None) -> list[Verdict]:
         """Verdicts in the order of the attempts. Identical attempts are checked once."""
         attempts = list(attempts)
-        with self._submit_distinct(attempts) as futures:
+        with self._submit_distinct(attempts, secrets) as futures:
             return _in_order(attempts, {key: future.result() for key, future in futures.items()})
 
-    async def agrade(self, attempt: Attempt) -> Verdict:
-        return (await self.agrade_many([attempt]))[0]
+    async def agrade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
+        return (await self.agrade_many([attempt], secrets=secrets))[0]
 
-    async def agrade_many(self, attempts: Iterable[Attempt]) -> list[Verdict]:
+    async def agrade_many(
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None
+    ) -> list[Verdict]:
         """As `grade_many`, without blocking the event loop. Cancelling it stops the work."""
         import asyncio
 
         attempts = list(attempts)
-        with self._submit_distinct(attempts) as futures:
+        with self._submit_distinct(attempts, secrets) as futures:
             return _in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
 
     def close(self) -> None:
         """Cancels unfinished attempts and ends every process."""
         self._closed = True
         self._threads.shutdown()
+        with self._seating:
+            if self._rubric:
+                self._rubric.close()
         with self._starting:
             if self._kernel:
                 self._kernel.close()
@@ -141,12 +176,14 @@ class Engine:
         await asyncio.to_thread(self.close)
 
     @contextmanager
-    def _submit_distinct(self, attempts: list[Attempt]) -> Iterator[dict[tuple[str, str], Future[Verdict]]]:
+    def _submit_distinct(
+        self, attempts: list[Attempt], secrets: Secrets | None
+    ) -> Iterator[dict[tuple[str, str], Future[Verdict]]]:
         futures: dict[tuple[str, str], Future[Verdict]] = {}
         try:
             for attempt in attempts:
                 if (key := (attempt.task_id, attempt.proof)) not in futures:
-                    futures[key] = self.submit(attempt)
+                    futures[key] = self.submit(attempt, secrets=secrets)
             yield futures
         finally:
             for future in futures.values():
@@ -161,6 +198,14 @@ class Engine:
                 mode = None if self._sandbox == "auto" else self._sandbox
                 self._kernel = KernelGrader(load_project(self._project), self._limits, mode)
             return self._kernel
+
+    def _rubric_grader(self) -> RubricGrader:
+        with self._seating:
+            if self._rubric is None:
+                from soundproof.rubric.grader import RubricGrader
+
+                self._rubric = RubricGrader(self._panel)
+            return self._rubric
 
     def _run(self, attempt: Attempt, future: Future[Verdict]) -> None:
         def cancelled() -> bool:
@@ -188,10 +233,6 @@ class Engine:
         task = self._tasks.get(attempt.task_id)
         if task is None:
             return Verdict.error(attempt, "unknown_task", f"there is no task with the id {attempt.task_id!r}")
-        if task.kind != "lean":
-            return Verdict.error(
-                attempt, "broken_task", f"there is no grader for tasks of kind {task.kind!r}"
-            )
         return self._kernel_grader().grade(task, attempt, cancelled)
 
 
@@ -199,7 +240,7 @@ def _in_order(attempts: list[Attempt], verdicts: dict[tuple[str, str], Verdict])
     ordered, seen = [], set()
     for attempt in attempts:
         key = (attempt.task_id, attempt.proof)
-        copy = {"attempt_id": attempt.attempt_id, "cached": True}
+        copy = {"attempt_id": attempt.attempt_id, "cached": True, "usage": None}
         ordered.append(verdicts[key].model_copy(update=copy) if key in seen else verdicts[key])
         seen.add(key)
     return ordered

@@ -22,6 +22,23 @@ class Diagnostic(Value):
     end_column: int | None = None
 
 
+class Usage(Value):
+    """What a model was asked and what it cost."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of the prompt that the provider had cached."""
+    completion_tokens: int = 0
+    cost: float | None = None
+    """Known when prices are given, or the server states it."""
+
+    def __add__(self, other: Usage) -> Usage:
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        counts = {name: count + getattr(other, name) for name, count in self if name != "cost"}
+        return Usage(**counts, cost=sum(costs) if costs else None)
+
+
 class Verdict(Value):
     """A reward and its evidence. `error` means that we could not grade; its reward is `None`, never 0."""
 
@@ -30,6 +47,8 @@ class Verdict(Value):
     attempt_id: str | None = None
     status: Status
     reward: float | None
+    score: float | None = None
+    """A rubric judge's 0 to 7."""
     reason: str | None = None
     message: str = ""
     """What to mend. Safe to show to the policy."""
@@ -39,6 +58,8 @@ class Verdict(Value):
     toolchain: str | None = None
     timings: dict[str, float] = Field(default_factory=dict)
     """Wall-clock seconds by stage."""
+    usage: Usage | None = None
+    """The judge's tokens and cost. A copied verdict has none."""
     cached: bool = False
     """Copied from an identical attempt."""
     row: int | None = None

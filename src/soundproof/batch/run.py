@@ -21,13 +21,14 @@ from soundproof.tasks import TaskFile
 from soundproof.verdict import Verdict
 
 _IN_FLIGHT_PER_WORKER = 8
+_MOST_QUEUED = 512
 
 
 class Grader(Protocol):
     """The part of `Engine` that a run uses."""
 
     @property
-    def workers(self) -> int: ...
+    def capacity(self) -> int: ...
     def start(self) -> None: ...
     def digest(self, attempt: Attempt) -> str: ...
     def submit(self, attempt: Attempt) -> Future[Verdict]: ...
@@ -144,7 +145,7 @@ class Batch:
             )
 
     def _grade(self) -> None:
-        size = _IN_FLIGHT_PER_WORKER * self._engine.workers
+        size = min(_IN_FLIGHT_PER_WORKER * self._engine.capacity, self._engine.capacity + _MOST_QUEUED)
         window = Window(size, self._index, self._engine.submit, self._deliver)
         began = time.monotonic()
         try:
@@ -177,7 +178,8 @@ class Batch:
         return Verdict(task_id="", status="error", reward=None, reason=reason, message=message)
 
     def _deliver(self, ticket: Ticket, verdict: Verdict, copy: bool) -> None:
-        self._write(ticket, verdict.model_copy(update={"cached": True, "timings": {}}) if copy else verdict)
+        as_copy = {"cached": True, "timings": {}, "usage": None}
+        self._write(ticket, verdict.model_copy(update=as_copy) if copy else verdict)
         self.summary.copied += copy
         self.summary.checked += not copy
         if verdict.reason == "broken_task" and ticket.task_id not in self._reported:

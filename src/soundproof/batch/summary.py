@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
-from soundproof.verdict import Status, Verdict
+from soundproof.verdict import Status, Usage, Verdict
 
 BAD_INPUT = frozenset({"malformed_row", "unknown_task", "broken_task"})
 """The reasons for an error that the user can mend in a file."""
@@ -19,6 +19,7 @@ class Summary:
     counts: Counter[tuple[Status, str | None]] = field(default_factory=Counter)
     reward: float = 0
     warnings: dict[str, None] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
     resumed: int = 0
     copied: int = 0
     """Verdicts that this run copied from identical attempts."""
@@ -30,6 +31,8 @@ class Summary:
     def add(self, verdict: Verdict) -> None:
         self.counts[verdict.status, verdict.reason] += 1
         self.reward += verdict.reward or 0
+        if verdict.usage:
+            self.usage += verdict.usage
         self.warnings.update(dict.fromkeys(verdict.warnings))
 
     @property
@@ -53,6 +56,12 @@ class Summary:
             ]
             if count := self.count(status):
                 lines.append(f"{status:<12} {count:,}" + (f" ({', '.join(reasons)})" if reasons else ""))
+        if (usage := self.usage).calls:
+            cost = "" if usage.cost is None else f", costing {usage.cost:,.4f}"
+            lines.append(
+                f"judge        {usage.calls:,} replies, {usage.prompt_tokens:,} tokens in "
+                f"({usage.cached_tokens:,} cached), {usage.completion_tokens:,} out{cost}"
+            )
         nulls = self.count("error")
         graded = self.total - nulls
         mean = f"{self.reward / graded:.4f} over {graded:,} graded" if graded else "none: nothing was graded"

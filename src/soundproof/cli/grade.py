@@ -14,6 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from soundproof.batch import Batch, Observer
 from soundproof.cli import options
+from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.tasks import read_tasks
 
@@ -79,10 +80,11 @@ def grade(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
     *,
     lean: options.Lean,
+    judging: Judging,
 ) -> None:
     """Grade a file of attempts. Run it again to resume."""
     found = read_tasks(tasks)
-    engine = options.make_engine(found.tasks.values(), lean)
+    engine = options.make_engine(found.tasks.values(), lean, judging)
     display = _Display()
     batch = Batch(engine, found, attempts, out, display)
     try:

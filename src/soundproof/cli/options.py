@@ -22,6 +22,7 @@ from soundproof.rows.values import explain
 from soundproof.task import Limits, Task
 
 if TYPE_CHECKING:
+    from soundproof.cli.judging import Judging
     from soundproof.engine import Engine
 
 P = ParamSpec("P")
@@ -87,7 +88,7 @@ class Lean:
     no_sandbox: NoSandbox = False
 
 
-def make_engine(tasks: Iterable[Task], lean: Lean) -> Engine:
+def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = None) -> Engine:
     """An engine, not yet started, for the shared options."""
     if lean.credit is not CreditMode.strict:
         raise InputError("--credit partial is not available in this version; use --credit strict")
@@ -110,6 +111,7 @@ def make_engine(tasks: Iterable[Task], lean: Lean) -> Engine:
         memory=lean.memory,
         credit="strict",
         sandbox=mode.value,
+        judge=judging.settings() if judging else None,
     )
 
 

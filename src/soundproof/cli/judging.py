@@ -1,0 +1,109 @@
+"""The options of every command that calls a judge."""
+
+import functools
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import ValidationError
+
+from soundproof.errors import InputError
+from soundproof.rows.values import explain
+from soundproof.rubric import Judge, Panel
+
+_option = functools.partial(typer.Option, rich_help_panel="Judging prose")
+_DEFAULT = Judge()
+
+
+@dataclass(frozen=True)
+class Judging:
+    """The model, base URL and key variable can each be given once, or once for each judge of a panel."""
+
+    judge_model: Annotated[
+        list[str] | None, _option(metavar="NAME", help=f"{_DEFAULT.model} unless set. Repeat for a panel.")
+    ] = None
+    judge_base_url: Annotated[
+        list[str] | None, _option(metavar="URL", help="An OpenAI-compatible endpoint.")
+    ] = None
+    judge_key_env: Annotated[
+        list[str] | None, _option(metavar="NAME", help="The variable that holds the judge's key.")
+    ] = None
+    judge_no_key: Annotated[bool, _option("--judge-no-key", help="The server needs no key.")] = False
+    judge_samples: Annotated[int, _option(metavar="N", help="Scores from each judge.")] = 1
+    judge_combine: Annotated[str, _option(metavar="HOW", help="mean, median or min.")] = "mean"
+    judge_effort: Annotated[str, _option(metavar="LEVEL", help="Or none.")] = str(_DEFAULT.effort)
+    judge_tier: Annotated[str, _option(metavar="TIER", help="Or none.")] = str(_DEFAULT.service_tier)
+    judge_temperature: Annotated[str, _option(metavar="T")] = "none"
+    judge_max_tokens: Annotated[str, _option(metavar="N", help="Or none.")] = str(_DEFAULT.max_tokens)
+    judge_extra_body: Annotated[str, _option(metavar="JSON", help="More fields for the request.")] = "{}"
+    judge_attempts: Annotated[int, _option(metavar="N", help="Tries for a score.")] = _DEFAULT.attempts
+    judge_retries: Annotated[int, _option(metavar="N", help="Of a failed request.")] = _DEFAULT.retries
+    judge_deadline: Annotated[float, _option(metavar="SECONDS", help="For all tries.")] = _DEFAULT.deadline
+    judge_concurrency: Annotated[int, _option(metavar="N", help="Requests at once.")] = _DEFAULT.concurrency
+    judge_max_chars: Annotated[int, _option(metavar="N", help="Of a proof.")] = _DEFAULT.max_proof_chars
+    judge_keep_appeals: Annotated[
+        bool, _option("--judge-keep-appeals", help="Leave in sentences that speak to the grader.")
+    ] = False
+    judge_blame_scoreless: Annotated[
+        bool, _option("--judge-blame-scoreless", help="0 for a proof that alone gets no score.")
+    ] = False
+    judge_prices: Annotated[
+        str | None, _option(metavar="IN,OUT[,CACHED]", help="Prices of a million tokens.")
+    ] = None
+    judge_log: Annotated[Path | None, _option(metavar="FILE", help="Append the judge's analyses.")] = None
+
+    def settings(self) -> Judge | Panel:
+        """Raises `InputError`."""
+        try:
+            judges = [Judge(**self._shared(), **seat) for seat in self._seats()]
+            panel = Panel.model_validate(
+                {"judges": judges, "samples": self.judge_samples, "combine": self.judge_combine}
+            )
+        except ValidationError as error:
+            raise InputError(f"the judge's {explain(error)}") from None
+        return panel if len(judges) * panel.samples > 1 else judges[0]
+
+    def _seats(self) -> list[dict[str, Any]]:
+        if self.judge_no_key and self.judge_key_env:
+            raise InputError("--judge-no-key contradicts --judge-key-env")
+        if not all(os.environ.get(name) for name in self.judge_key_env or ()):
+            raise InputError("--judge-key-env takes the name of a variable that is set, not the key itself")
+        keys = [""] if self.judge_no_key else [os.environ[name] for name in self.judge_key_env or ()]
+        columns = {"model": self.judge_model or [], "base_url": self.judge_base_url or [], "api_key": keys}
+        size = max(1, *map(len, columns.values()))
+        if any(len(column) not in (0, 1, size) for column in columns.values()):
+            raise InputError("give --judge-model, --judge-base-url and --judge-key-env once, or once a judge")
+        if len(set(columns["base_url"])) > 1 and len(keys) < size and not self.judge_no_key:
+            raise InputError("judges at several URLs need a --judge-key-env each, so that no key goes astray")
+        return [{name: c[i % len(c)] for name, c in columns.items() if c} for i in range(size)]
+
+    def _shared(self) -> dict[str, Any]:
+        prices = self.judge_prices.split(",") if self.judge_prices else []
+        if len(prices) not in (0, 2, 3):
+            raise InputError("--judge-prices takes IN,OUT or IN,OUT,CACHED, such as 1.25,10")
+        try:
+            extra_body = json.loads(self.judge_extra_body)
+        except ValueError as error:
+            raise InputError(f"--judge-extra-body is not JSON: {error}") from None
+        optional = {
+            "effort": self.judge_effort,
+            "service_tier": self.judge_tier,
+            "temperature": self.judge_temperature,
+            "max_tokens": self.judge_max_tokens,
+        }
+        return {
+            **{name: None if text.lower() in ("none", "") else text for name, text in optional.items()},
+            **dict(zip(("input_price", "output_price", "cached_price"), prices, strict=False)),
+            "extra_body": extra_body,
+            "attempts": self.judge_attempts,
+            "retries": self.judge_retries,
+            "deadline": self.judge_deadline,
+            "concurrency": self.judge_concurrency,
+            "max_proof_chars": self.judge_max_chars,
+            "remove_appeals": not self.judge_keep_appeals,
+            "blame_scoreless": self.judge_blame_scoreless,
+            "log": self.judge_log,
+        }

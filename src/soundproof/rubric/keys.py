@@ -1,0 +1,88 @@
+"""Which key goes to which host: OpenReward's rules, except that no key goes where it was not meant to."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from soundproof.errors import InputError
+from soundproof.rubric.hosts import host_of, is_loopback
+from soundproof.rubric.settings import Judge
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A client's key, and the hosts that it allows. With none listed, it allows any."""
+
+    value: str = field(repr=False)
+    hosts: Sequence[str] = ()
+
+    def allows(self, host: str) -> bool:
+        # This machine holds the key already.
+        return is_loopback(host) or not self.hosts or any(fnmatchcase(host, h.lower()) for h in self.hosts)
+
+
+Secrets = Mapping[str, str | Secret | None]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+
+
+def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
+    """Raises `InputError` when there is no key for the judge's host."""
+    given = {name.lower(): Secret(s) if isinstance(s, str) else s for name, s in (secrets or {}).items()}
+    chat_url, openai_url = _variable("CHAT_BASE_URL"), _variable("OPENAI_BASE_URL")
+    chat_hosts = [_host("CHAT_BASE_URL", chat_url)] if chat_url else []
+    keys = {
+        "the secret chat_api_key": given.get("chat_api_key"),
+        "CHAT_API_KEY": Secret(_variable("CHAT_API_KEY"), chat_hosts),
+    }
+    chat_key = next((key for key in keys.values() if key and key.value), None)
+    dedicated = bool(chat_url or chat_key)
+    keys["the secret openai_api_key"] = given.get("openai_api_key")
+    if not dedicated:
+        meant_for = _host("OPENAI_BASE_URL", openai_url or OPENAI_URL)
+        keys["OPENAI_API_KEY"] = Secret(_variable("OPENAI_API_KEY"), [meant_for])
+    url = judge.base_url or (chat_url if dedicated else openai_url) or OPENAI_URL
+    host = host_of(url)
+    if judge.api_key is not None:
+        return Endpoint(url, _sendable("the judge's api_key", judge.api_key.get_secret_value()))
+    if chat_key and not (chat_key.hosts or judge.base_url or chat_url) and openai_url not in ("", OPENAI_URL):
+        raise InputError(
+            "a chat key is set beside OPENAI_BASE_URL, which does not apply to it, so its host is unclear; "
+            "set CHAT_BASE_URL or --judge-base-url"
+        )
+    present = {name: key for name, key in keys.items() if key and key.value.strip()}
+    for name, key in present.items():
+        if key.allows(host):
+            return Endpoint(url, _sendable(name, key.value))
+    elsewhere = f" ({' and '.join(present)}: meant for another host)" if present else ""
+    variables = "CHAT_API_KEY" if dedicated or present else "OPENAI_API_KEY or CHAT_API_KEY"
+    raise InputError(
+        f"there is no API key for the judge at {host}{elsewhere}. Set {variables}, send the secret "
+        "openai_api_key or chat_api_key, or pass --judge-no-key for a server that needs none"
+    )
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _host(variable: str, url: str) -> str:
+    try:
+        return host_of(url)
+    except ValueError as error:
+        raise InputError(f"{variable} {error}") from None
+
+
+def _sendable(name: str, key: str) -> str:
+    """An HTTP library would quote a malformed key in its error."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{name} holds a character that no key has")
+    return key
