@@ -11,10 +11,11 @@ from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded, say
+from soundproof.cli.serve import serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade)
+_COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, serve)
 for _command in _COMMANDS:
     app.command()(guarded(expand_groups(_command)))
 

@@ -1,0 +1,91 @@
+"""`soundproof serve`: a task file as an HTTP service and an RL environment."""
+
+from __future__ import annotations
+
+import functools
+import gc
+from collections import Counter
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from pydantic import ValidationError
+
+from soundproof.cli import options
+from soundproof.cli.judging import Judging
+from soundproof.cli.options import say
+from soundproof.errors import InputError
+from soundproof.rows.values import explain
+from soundproof.serve import ServerLimits
+from soundproof.tasks import read_tasks
+
+if TYPE_CHECKING:
+    from soundproof.engine import Engine
+
+_option = functools.partial(typer.Option, rich_help_panel="Limits")
+_DEFAULT = ServerLimits()
+_ROW_MESSAGES = 20
+
+
+def serve(
+    tasks: Annotated[
+        str, typer.Argument(metavar="TASKS", help="A task file, or `starter` for the built-in tasks.")
+    ],
+    host: Annotated[str, typer.Option(help="Any but loopback needs a token, or --no-auth.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
+    token: Annotated[
+        str | None, typer.Option(envvar="SOUNDPROOF_TOKEN", help="What clients must send as their API key.")
+    ] = None,
+    no_auth: Annotated[bool, typer.Option("--no-auth", help="Serve other machines without a token.")] = False,
+    max_queue: Annotated[int, _option(metavar="N", help="Attempts that may wait.")] = _DEFAULT.max_queue,
+    max_episodes: Annotated[int, _option(metavar="N", help="Open episodes.")] = _DEFAULT.max_episodes,
+    max_body_mb: Annotated[float, _option(metavar="MB", help="Of a request.")] = _DEFAULT.max_body_mb,
+    idle_timeout: Annotated[
+        float, _option(metavar="SECONDS", help="Until an unused episode is dropped.")
+    ] = _DEFAULT.idle_timeout,
+    drain: Annotated[int, _option(metavar="SECONDS", min=0, help="To finish requests after SIGTERM.")] = 30,
+    *,
+    lean: options.Lean,
+    judging: Judging,
+) -> None:
+    """Serve tasks over HTTP: a grading API, and an OpenReward environment."""
+    from soundproof.serve.app import check_token, create_app
+    from soundproof.serve.run import bind, run
+
+    check_token(token)
+    if token and no_auth:
+        raise InputError("--no-auth contradicts the token in --token or SOUNDPROOF_TOKEN")
+    try:
+        limits = ServerLimits(
+            max_queue=max_queue, max_episodes=max_episodes, max_body_mb=max_body_mb, idle_timeout=idle_timeout
+        )
+    except ValidationError as error:
+        raise InputError(explain(error).replace("_", "-").replace("`:", ":").replace("`", "--")) from None
+    with bind(host, port, loopback_only=not (token or no_auth)) as listener:
+        found = read_tasks(tasks)
+        # The tasks last as long as the process, and each search of them for garbage would stall every client.
+        gc.freeze()
+        for row in found.bad_rows[:_ROW_MESSAGES]:
+            say(f"warning: not served: {row}", err=True)
+        if (hidden := len(found.bad_rows) - _ROW_MESSAGES) > 0:
+            say(f"warning: {hidden:,} more rows are not served", err=True)
+        if not found.tasks:
+            raise InputError(f"{tasks} holds no usable task")
+        with options.make_engine(found.tasks.values(), lean, judging) as engine:
+            engine.start(require_key=False)
+            _warn_of_gaps(engine)
+            kinds = Counter(task.kind for task in found.tasks.values())
+            served = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+            app = create_app(engine, token=token, limits=limits)
+            run(app, listener, drain, lambda url: say(f"Serving {served} tasks at {url}"))
+
+
+def _warn_of_gaps(engine: Engine) -> None:
+    informal = [task for task in engine.tasks.values() if task.kind == "informal"]
+    if not informal:
+        return
+    if bare := [task.id for task in informal if not (task.rubric or "").strip()]:
+        say(f"warning: tasks without a rubric cannot be graded: {len(bare):,}, first {bare[0]!r}", err=True)
+    try:
+        engine.check_key()
+    except InputError as error:
+        say(f"note: each client must send its own key, since {error}", err=True)

@@ -1,0 +1,48 @@
+"""What a policy is shown of a task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from soundproof.task import HoleConstraint, Task
+
+
+def task_prompt(task: Task) -> str:
+    """The text to give a policy. It never holds a reference, a rubric or an expected answer."""
+    if task.kind == "informal":
+        return task.problem or ""
+    parts = ["Complete this Lean 4 code by replacing `sorry`. Keep its statements and definitions unchanged."]
+    if task.context:
+        parts += ["This part is already compiled. Continue it without repeating it:", _fenced(task.context)]
+        parts.append("The part to complete:")
+    parts.append(_fenced(task.challenge or ""))
+    rules = [f"Prove {_names(task.theorem_names)}."] if task.theorem_names else []
+    rules += [_hole_rule(name, task.hole_constraints.get(name)) for name in task.definition_names]
+    rules.append(f"Permitted axioms: {_names(task.permitted_axioms)}.")
+    if task.allowed_imports is not None:
+        rules.append(f"Imports that you may add: {_names(task.allowed_imports)}.")
+    rules.append("Give the completed code in one `lean` code block.")
+    return "\n\n".join([*parts, "\n".join(rules)])
+
+
+def _hole_rule(name: str, constraint: HoleConstraint | None) -> str:
+    rule = f"Give `{name}` a value."
+    if constraint is None:
+        return rule
+    if constraint.literal:
+        rule += " It must be a literal: a numeral, string, character or truth value."
+    if constraint.allowed_constants is not None:
+        rule += f" Constants that it may use besides numerals: {_names(constraint.allowed_constants)}."
+    if constraint.expected is not None:
+        rule += " Write it in its plainest form."
+    return rule
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names) or "none"
+
+
+def _fenced(code: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", code))])
+    return f"{fence}lean\n{code.rstrip()}\n{fence}"

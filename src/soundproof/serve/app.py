@@ -1,0 +1,73 @@
+"""The web application, apart from any socket."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from soundproof.engine import Engine
+from soundproof.errors import InputError, SoundproofError
+from soundproof.serve.api import api_routes
+from soundproof.serve.guards import Access, BodyLimit
+from soundproof.serve.metrics import Metrics
+from soundproof.serve.ors.episodes import Episodes
+from soundproof.serve.ors.routes import ors_routes
+from soundproof.serve.queue import GradingQueue
+from soundproof.serve.settings import ServerLimits
+from soundproof.serve.wire import AsciiJSON, describe_faults
+
+
+def create_app(engine: Engine, *, token: str | None = None, limits: ServerLimits | None = None) -> FastAPI:
+    """An ASGI application for the engine's tasks. The caller starts and closes the engine.
+
+    Episodes live in this object, so run it in one process.
+    """
+    check_token(token)
+    limits = limits or ServerLimits()
+    tasks = list(engine.tasks.values())
+    queue = GradingQueue(engine, limits.max_queue, Metrics())
+    episodes = Episodes(queue, limits)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        expiry = asyncio.create_task(episodes.expire_idle())
+        try:
+            yield
+        finally:
+            expiry.cancel()
+
+    app = FastAPI(
+        title="Soundproof",
+        version=version("soundproof"),
+        lifespan=lifespan,
+        redoc_url=None,
+        # Otherwise OTEL_* variables meant for a trainer would export these requests.
+        telemetry={"auto_configure": False},
+    )
+    app.include_router(api_routes(queue, tasks))
+    app.include_router(ors_routes(episodes, tasks))
+    for kind in (HTTPException, RequestValidationError, SoundproofError):
+        app.add_exception_handler(kind, _explain)
+    app.add_middleware(BodyLimit, limit_mb=limits.max_body_mb)
+    app.add_middleware(Access, token=token)
+    return app
+
+
+def check_token(token: str | None) -> None:
+    if token is not None and not (token and all("!" <= character <= "~" for character in token)):
+        raise InputError("the token must be one or more ASCII characters, without spaces")
+
+
+async def _explain(_: Request, error: Exception) -> AsciiJSON:
+    if isinstance(error, HTTPException):
+        return AsciiJSON({"detail": error.detail}, error.status_code, error.headers)
+    if isinstance(error, RequestValidationError):
+        # FastAPI's own answer would quote the request, keys included.
+        return AsciiJSON({"detail": describe_faults(error.errors())}, 422)
+    return AsciiJSON({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)

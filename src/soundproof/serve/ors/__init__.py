@@ -1,0 +1,1 @@
+"""The Open Reward Standard, as the `openreward` client speaks it."""

@@ -1,0 +1,221 @@
+"""The routes of the Open Reward Standard."""
+
+import json
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, ValidationError
+from starlette.requests import ClientDisconnect
+
+from soundproof.prompt import task_prompt
+from soundproof.serve.guards import BodyTooLarge
+from soundproof.serve.ors import tools
+from soundproof.serve.ors.calls import Call, CallStream
+from soundproof.serve.ors.episodes import Episodes
+from soundproof.serve.wire import AsciiJSON, ClientSecrets, describe_faults
+from soundproof.task import Id, Task
+
+ENVIRONMENTS = ("soundproof", "fineproofsrl", "fineproofs-rl")
+"""Names for the same tasks. The first is the default."""
+_SPLIT = "train"
+_PREFIXED = "tools splits tasks num_tasks task task_range task_tools prompt messages call"
+
+
+class Split(BaseModel):
+    split: str
+
+
+class TaskIndex(Split):
+    index: int
+
+
+class TaskRange(Split):
+    start: int | None = None
+    stop: int | None = None
+
+
+class TaskSpec(BaseModel):
+    """Only the id is read, since a client can edit its copy of a task."""
+
+    id: Id
+
+
+class CreateEpisode(BaseModel):
+    env_name: str | None = None
+    task_spec: TaskSpec | None = None
+    split: str | None = None
+    index: int | None = None
+    toolset_name: str | None = None
+
+
+class ToolCall(BaseModel):
+    name: Any
+    input: Any = None
+    task_id: str | None = None
+    """The id of a call to resume."""
+
+
+async def _session(x_session_id: Annotated[str, Header(max_length=256)] = "") -> str:
+    if not x_session_id.strip():
+        raise HTTPException(400, "the X-Session-ID header is required")
+    return x_session_id.strip()
+
+
+async def _environment(env_name: str) -> None:
+    if env_name.lower() not in ENVIRONMENTS:
+        raise HTTPException(404, f"unknown environment {env_name!r}; use one of {', '.join(ENVIRONMENTS)}")
+
+
+Session = Annotated[str, Depends(_session)]
+
+
+def ors_routes(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
+    router = APIRouter(tags=["Open Reward Standard"], default_response_class=AsciiJSON)
+    router.include_router(_sessions(episodes, tasks))
+    for routes in (_play(episodes), _catalogue(tasks)):
+        router.include_router(routes, prefix="/{env_name}", dependencies=[Depends(_environment)])
+
+    async def to_default(request: Request) -> Response:
+        return RedirectResponse(f"/{ENVIRONMENTS[0]}/{request.url.path.rpartition('/')[2]}", 308)
+
+    for name in _PREFIXED.split():
+        router.add_api_route(f"/{name}", to_default, methods=["GET", "POST"], include_in_schema=False)
+    return router
+
+
+def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
+    router = APIRouter()
+    engine = episodes.engine
+
+    @router.get("/list_environments")
+    async def list_environments() -> Sequence[str]:
+        return ENVIRONMENTS
+
+    @router.get("/version")
+    async def server_version() -> dict[str, str | None]:
+        return {"version": version("soundproof"), "build_sha": None}
+
+    @router.post("/create_session")
+    async def create_session() -> Response:
+        """Server-sent events: `task_id` holds a new session id."""
+        return CallStream(Call(tools.Reply("end", "")))
+
+    @router.post("/create")
+    async def create(body: CreateEpisode, session: Session, secrets: ClientSecrets) -> dict[str, str]:
+        """Begins an episode, at the task with the id in `task_spec`, or at `split` and `index`."""
+        await _environment(body.env_name or ENVIRONMENTS[0])
+        if body.toolset_name is not None:
+            raise HTTPException(400, "this environment has no toolsets")
+        if body.task_spec and body.index is None:
+            if body.task_spec.id not in engine.tasks:
+                raise HTTPException(400, f"there is no task with the id {body.task_spec.id!r}")
+            task = engine.tasks[body.task_spec.id]
+        elif body.task_spec is None and body.split is not None and body.index is not None:
+            task = _at(tasks, body.split, body.index)
+        else:
+            raise HTTPException(422, "give either `task_spec`, or both `split` and `index`")
+        if task.kind == "informal":
+            if not (task.rubric or "").strip():
+                raise HTTPException(400, f"task {task.id!r} has no rubric, so no proof of it can be graded")
+            engine.check_key(secrets)
+        episodes.create(session, task, secrets if task.kind == "informal" else {})
+        return {"sid": session}
+
+    @router.post("/ping")
+    async def ping(session: Session) -> dict[str, str]:
+        episodes.get(session)
+        return {"status": "ok"}
+
+    @router.post("/delete")
+    @router.post("/delete_session")
+    async def delete(session: Session) -> dict[str, str]:
+        """Drops the episode and stops its work."""
+        episodes.delete(session)
+        return {"sid": session}
+
+    return router
+
+
+def _play(episodes: Episodes) -> APIRouter:
+    router = APIRouter()
+    body = {"required": True, "content": {"application/json": {"schema": ToolCall.model_json_schema()}}}
+
+    @router.post("/call", openapi_extra={"requestBody": body})
+    async def call(request: Request, session: Session) -> Response:
+        """Server-sent events: `task_id`, then any `chunk`s and `end`, or `error` for a null reward."""
+        try:
+            sent = ToolCall.model_validate(json.loads((await request.body()).decode(errors="replace")))
+        except BodyTooLarge as error:
+            if session not in episodes:
+                raise
+            return CallStream(episodes.get(session).reject_oversized(error.detail))
+        except ValidationError as error:
+            raise HTTPException(422, describe_faults(error.errors())) from None
+        except (ValueError, RecursionError, ClientDisconnect):
+            raise HTTPException(400, "the body is not valid JSON") from None
+        return CallStream(episodes.get(session).call(str(sent.name), sent.input, sent.task_id))
+
+    @router.get("/prompt")
+    async def prompt(session: Session) -> Response:
+        return AsciiJSON(tools.text_blocks(task_prompt(episodes.get(session).task)))
+
+    @router.get("/messages")
+    async def messages(session: Session) -> Response:
+        blocks = tools.text_blocks(task_prompt(episodes.get(session).task))
+        return AsciiJSON([{"role": "user", "blocks": blocks, "detail": None}])
+
+    @router.get("/task_tools")
+    async def task_tools(session: Session) -> dict[str, Any]:
+        return tools.tool_list(episodes.get(session).task.kind == "lean")
+
+    return router
+
+
+def _catalogue(tasks: Sequence[Task]) -> APIRouter:
+    router = APIRouter()
+    all_lean = all(task.kind == "lean" for task in tasks)
+
+    @router.get("/tools")
+    async def shared_tools() -> dict[str, Any]:
+        """The tools that every task has."""
+        return tools.tool_list(all_lean)
+
+    @router.get("/splits")
+    async def splits() -> list[dict[str, str]]:
+        return [{"name": _SPLIT, "type": "train"}]
+
+    @router.post("/num_tasks")
+    async def num_tasks(body: Split) -> dict[str, int]:
+        return {"num_tasks": len(_in(tasks, body.split))}
+
+    @router.post("/task")
+    async def task(env_name: str, body: TaskIndex) -> Response:
+        return AsciiJSON({"task": _spec(_at(tasks, body.split, body.index)), "env_name": env_name})
+
+    @router.post("/tasks")
+    @router.post("/task_range")
+    def task_range(env_name: str, body: TaskRange) -> Response:
+        chosen = _in(tasks, body.split)[body.start : body.stop]
+        return AsciiJSON({"tasks": [*map(_spec, chosen)], "env_name": env_name})
+
+    return router
+
+
+def _spec(task: Task) -> dict[str, str | None]:
+    return {"id": task.id, "problem": task_prompt(task), "source": task.source}
+
+
+def _in(tasks: Sequence[Task], split: str) -> Sequence[Task]:
+    if split != _SPLIT:
+        raise HTTPException(400, f"Invalid split: the only one is {_SPLIT!r}")
+    return tasks
+
+
+def _at(tasks: Sequence[Task], split: str, index: int) -> Task:
+    try:
+        return _in(tasks, split)[index]
+    except IndexError:
+        raise HTTPException(400, f"Invalid index: there are {len(tasks):,} tasks") from None

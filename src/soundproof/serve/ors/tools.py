@@ -1,0 +1,95 @@
+"""The tools that a policy sees, and what they answer."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from soundproof.task import Task
+from soundproof.verdict import Diagnostic, Verdict
+
+SUBMIT, CHECK = "submit_proof", "check"
+_DESCRIPTIONS = {
+    SUBMIT: "Submit your complete proof for grading. You can do this once: it ends the episode.",
+    CHECK: "Compile a Lean proof and see its errors and open goals. The episode goes on.",
+}
+_INPUT = {
+    "type": "object",
+    "properties": {"proof": {"type": "string", "description": "The whole proof."}},
+    "required": ["proof"],
+}
+_MAX_FEEDBACK = 16_000
+# The words of `checkExpected` in `Judge/Holes.lean`, which runs only once everything else has passed.
+_UNEXPECTED_ANSWER = "is not the expected answer"
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The event that ends a call's stream. To a client, `error` is a failed tool and a null reward."""
+
+    event: Literal["end", "error"]
+    data: str
+
+
+def tool_names(lean: bool) -> tuple[str, ...]:
+    return (SUBMIT, CHECK) if lean else (SUBMIT,)
+
+
+def tool_list(lean: bool) -> dict[str, Any]:
+    tools = [
+        {"name": name, "description": _DESCRIPTIONS[name], "input_schema": _INPUT}
+        for name in tool_names(lean)
+    ]
+    return {"tools": tools, "terminal_tool": None, "supports_score_group": False}
+
+
+def text_blocks(text: str) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": text, "detail": None}]
+
+
+def refusal(reason: Literal["not_found", "input_validation", "episode_finished"], error: str) -> Reply:
+    return Reply("end", json.dumps({"ok": False, "error": error, "reason": reason}))
+
+
+def output(text: str, metadata: dict[str, Any], reward: float | None = None) -> Reply:
+    """A tool's result. A reward ends the episode."""
+    result = {"blocks": text_blocks(text), "metadata": metadata, "reward": reward}
+    return Reply("end", json.dumps({"ok": True, "output": result | {"finished": reward is not None}}))
+
+
+def graded(task: Task, verdict: Verdict) -> Reply:
+    if verdict.reward is None:
+        return Reply("error", f"the proof could not be graded ({verdict.reason}): {verdict.message}")
+    metadata: dict[str, Any] = verdict.model_dump(include={"task_id", "status", "reason", "reward"})
+    lines = [f"Reward: {verdict.reward:.3g}"]
+    if task.kind == "informal":
+        metadata["score"] = score = verdict.score or 0
+        lines.insert(0, f"Score: {score:g}/7")
+    text = "\n".join(filter(None, [verdict.message, *lines]))
+    return output(text, metadata | {"grading_response": text}, verdict.reward)
+
+
+def checked(task: Task, verdict: Verdict) -> Reply:
+    """Never an `error` event: that would end the episode without a reward."""
+    status, reason, message = verdict.status, verdict.reason, verdict.message
+    hidden = any(hole.expected for hole in task.hole_constraints.values())
+    # A right answer and a wrong one must read alike, or free checks would find the right one.
+    if status == "accepted" or (hidden and reason == "definition_mismatch" and _UNEXPECTED_ANSWER in message):
+        status, reason = "accepted", None
+        caveat = " Whether the answer is the expected one is decided when you submit." if hidden else ""
+        head, message = f"The proof checks.{caveat}", ""
+    elif status == "error":
+        head = f"The proof could not be checked ({reason}). You can still submit it."
+    else:
+        head = f"The proof is not accepted ({reason})."
+    others = [_spell(each) for each in verdict.diagnostics if each.text not in message]
+    text = "\n\n".join(filter(None, [head, message, *others]))
+    if len(text) > _MAX_FEEDBACK:
+        text = f"{text[:_MAX_FEEDBACK]}\n[cut short]"
+    return output(text, {"task_id": task.id, "status": status, "reason": reason})
+
+
+def _spell(diagnostic: Diagnostic) -> str:
+    place = "" if diagnostic.line is None else f" at line {diagnostic.line}, column {diagnostic.column}"
+    return f"{diagnostic.severity}{place}: {diagnostic.text}"

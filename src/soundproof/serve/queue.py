@@ -1,0 +1,76 @@
+"""The bounded queue that every protocol grades through."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+from typing import Literal
+
+from fastapi import HTTPException
+
+from soundproof.engine import Engine
+from soundproof.rubric import Secrets
+from soundproof.serve.metrics import Metrics
+from soundproof.task import Attempt
+from soundproof.verdict import Verdict
+
+Purpose = Literal["grade", "check"]
+_LONGEST_RETRY = 60
+
+
+class GradingQueue:
+    """Admits a request whole or not at all. Use it from the server's event loop."""
+
+    def __init__(self, engine: Engine, max_queue: int, metrics: Metrics) -> None:
+        self.engine, self.metrics = engine, metrics
+        self.size = engine.capacity + max_queue
+        self.pending = 0
+        self._usual_seconds = 1.0
+        metrics.pending.set_function(lambda: self.pending)
+
+    def start(
+        self, attempts: Sequence[Attempt], secrets: Secrets, purpose: Purpose = "grade"
+    ) -> asyncio.Task[list[Verdict]]:
+        """Begins grading, or raises 429 or 413. Cancelling the task stops the work and frees its places."""
+        count = len(attempts)
+        if count > self.size:
+            raise HTTPException(413, f"{count:,} attempts are more than the {self.size:,} that fit at once")
+        if self.pending + count > self.size:
+            raise self.busy(f"the queue is full, with {self.pending:,} attempts")
+
+        def release(work: asyncio.Task[list[Verdict]]) -> None:
+            self.pending -= count
+            if work.cancelled():
+                self.metrics.cancelled.inc(count)
+
+        self.pending += count
+        work = asyncio.create_task(self._grade(attempts, secrets, purpose))
+        work.add_done_callback(release)
+        return work
+
+    def busy(self, cause: str) -> HTTPException:
+        """A 429 that asks for a wait of about one request's time."""
+        self.metrics.refused.inc()
+        wait = min(math.ceil(self._usual_seconds), _LONGEST_RETRY)
+        return HTTPException(429, f"{cause}; try again in {wait} s", {"Retry-After": str(wait)})
+
+    def count(self, verdict: Verdict, purpose: Purpose = "grade") -> None:
+        task = self.engine.tasks.get(verdict.task_id)
+        kind = task.kind if task else "unknown"
+        self.metrics.verdicts.labels(purpose, kind, verdict.status, verdict.reason or "").inc()
+        if usage := verdict.usage:
+            for part in ("prompt", "cached", "completion"):
+                self.metrics.tokens.labels(part).inc(max(getattr(usage, f"{part}_tokens"), 0))
+            self.metrics.cost.inc(max(usage.cost or 0, 0))
+
+    async def _grade(self, attempts: Sequence[Attempt], secrets: Secrets, purpose: Purpose) -> list[Verdict]:
+        began = time.monotonic()
+        verdicts = await self.engine.agrade_many(attempts, secrets=secrets)
+        seconds = time.monotonic() - began
+        self._usual_seconds += (seconds - self._usual_seconds) / 8
+        self.metrics.seconds.observe(seconds)
+        for verdict in verdicts:
+            self.count(verdict, purpose)
+        return verdicts

@@ -1,0 +1,72 @@
+"""Putting the application on a socket."""
+
+from __future__ import annotations
+
+import ipaddress
+import resource
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+
+import uvicorn
+from fastapi import FastAPI
+
+from soundproof.errors import InputError
+
+_OPEN_FILES = 65536
+# Longer than clients keep an idle connection, so that none sends on one that we are closing.
+_KEEP_ALIVE_SECONDS = 75
+
+
+def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
+    """A socket that does not listen yet, so that a bad address fails before the slow part of a start."""
+    try:
+        found = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, address = min(found, key=lambda each: each[0] != socket.AF_INET)
+        if loopback_only and not ipaddress.ip_address(address[0]).is_loopback:
+            raise InputError(
+                f"other machines can reach {host}. Set SOUNDPROOF_TOKEN (or --token), "
+                "or pass --no-auth to let anyone grade and spend the judge's key"
+            )
+        listener = socket.socket(family, kind, protocol)
+        try:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+        except OSError:
+            listener.close()
+            raise
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"cannot listen on {host}, port {port}: {error}") from None
+    return listener
+
+
+def run(app: FastAPI, listener: socket.socket, drain: int, ready: Callable[[str], None]) -> None:
+    """Serves until SIGTERM or Ctrl-C, then gives the requests in progress `drain` seconds to finish."""
+    host, port = listener.getsockname()[:2]
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+
+    _allow_many_connections()
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=drain,
+    )
+    # Uvicorn raises the signal again once it has drained.
+    with suppress(KeyboardInterrupt):
+        Server(config).run([listener])
+
+
+def _allow_many_connections() -> None:
+    """An episode holds up to three, and the usual limit is 1,024 files."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+    if 0 <= soft < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,26 @@
+"""What a policy is shown."""
+
+from soundproof import Task
+from soundproof.prompt import task_prompt
+
+
+def test_an_informal_prompt_is_only_the_problem():
+    assert task_prompt(Task(id="t", kind="informal", problem="Prove it.", rubric="Hidden.")) == "Prove it."
+
+
+def test_a_lean_prompt_has_the_rules_and_nothing_hidden():
+    task = Task(
+        id="t",
+        kind="lean",
+        context="/-- ```\nan example\n``` -/\ndef f := 1",
+        challenge="def a : Nat := sorry\ntheorem goal : a = f := sorry",
+        definition_names=["a"],
+        hole_constraints={"a": {"allowed_constants": ["Nat.succ"], "expected": "HIDDEN"}},
+        permitted_axioms=["propext"],
+        reference="HIDDEN",
+        metadata={"solution": "HIDDEN"},
+    )
+    prompt = task_prompt(task)
+    assert f"````lean\n{task.context}\n````" in prompt and f"```lean\n{task.challenge}\n```" in prompt
+    assert "`Nat.succ`" in prompt and "Permitted axioms: `propext`." in prompt
+    assert "HIDDEN" not in prompt
