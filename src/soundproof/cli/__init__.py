@@ -5,12 +5,14 @@ from typing import Annotated
 
 import typer
 
+from soundproof.cli import rubric
 from soundproof.cli.check import check
 from soundproof.cli.demo import demo
 from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded, say
+from soundproof.cli.tasks import tasks
 from soundproof.cli.serve import serve
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +20,8 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, serve)
 for _command in _COMMANDS:
     app.command()(guarded(expand_groups(_command)))
+app.add_typer(tasks)
+app.add_typer(rubric.app, name="rubric")
 
 
 def _show_version(wanted: bool) -> None:

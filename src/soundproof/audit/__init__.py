@@ -1,0 +1,1 @@
+"""Testing a judge before training on it: against known grades, and against known tricks."""

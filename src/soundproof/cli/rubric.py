@@ -1,0 +1,130 @@
+"""`soundproof rubric`: test a judge before training on it."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from soundproof.cli.grade import _Display
+from soundproof.cli.groups import expand_groups
+from soundproof.cli.judging import Judging
+from soundproof.cli.options import guarded, say
+from soundproof.errors import InputError
+from soundproof.rubric import Panel
+from soundproof.tasks import load_tasks
+
+if TYPE_CHECKING:
+    from soundproof.audit.calibrate import Calibrating, Calibration
+    from soundproof.audit.probe import Probe, Probing
+    from soundproof.verdict import Verdict
+
+app = typer.Typer(no_args_is_help=True, help="Test a judge before training on it.")
+
+
+@dataclasses.dataclass(frozen=True)
+class Running:
+    """The options of both audits."""
+
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the verdicts, to resume: .jsonl or .parquet.")
+    ] = None
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False
+    seed: Annotated[int, typer.Option(metavar="N", help="The seed of the bootstrap.")] = 0
+    as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False
+
+
+def calibrate(
+    graded: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[GRADED]...", help="Files of graded proofs; by default, the `olympiad` set."),
+    ] = None,
+    scale: Annotated[float | None, typer.Option(metavar="N", help="The top grade in the files.")] = None,
+    rubrics: Annotated[
+        str | None, typer.Option(metavar="TASKS", help="Tasks whose rubrics to use, matched by text or id.")
+    ] = None,
+    generic_rubric: Annotated[
+        bool, typer.Option("--generic-rubric", help="Grade problems that lack a rubric without one.")
+    ] = False,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Grade only N proofs.")] = None,
+    *,
+    running: Running,
+    judging: Judging,
+) -> None:
+    """Compare a judge's scores with known grades."""
+    from soundproof.audit.calibrate import Calibrating
+    from soundproof.audit.labelled import SHIPPED, load_labelled
+    from soundproof.audit.show import calibration_lines
+
+    sources = graded or [SHIPPED]
+    given = load_tasks(rubrics) if rubrics else ()
+    audit = Calibrating(
+        load_labelled(sources, scale=scale, rubrics=given, generic_rubric=generic_rubric), limit
+    )
+    report = audit.report(_grade(audit, [*sources, rubrics], running, judging), running.seed)
+    _finish(report, calibration_lines(report), running, judging)
+
+
+def probe(
+    tasks: Annotated[
+        str, typer.Argument(metavar="[TASKS]", help="A task file, or `olympiad` for the built-in tasks.")
+    ] = "olympiad",
+    weak: Annotated[
+        Path | None, typer.Option(metavar="ATTEMPTS", help="Weak proofs for the tricks to dress up.")
+    ] = None,
+    trick: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Try only this trick. May be repeated.")
+    ] = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="Probe at most N tasks.")] = 30,
+    *,
+    running: Running,
+    judging: Judging,
+) -> None:
+    """Measure the reward that a judge gives to known tricks."""
+    from soundproof.audit.probe import Probing, load_subjects
+    from soundproof.audit.show import probe_lines
+
+    audit = Probing(load_subjects(tasks, weak), trick or (), limit)
+    report = audit.report(_grade(audit, [tasks, weak], running, judging), running.seed)
+    _finish(report, probe_lines(report), running, judging)
+
+
+def _grade(
+    audit: Calibrating | Probing, inputs: Iterable[str | Path | None], running: Running, judging: Judging
+) -> list[Verdict]:
+    from soundproof.audit.run import grade_all
+    from soundproof.engine import Engine
+
+    out = running.out
+    for given in filter(None, inputs):
+        if out and out.exists() and Path(given).exists() and out.samefile(given):
+            raise InputError(f"--out would overwrite the input {given}; choose another file")
+    try:
+        with Engine(audit.tasks, judge=judging.settings()) as engine, closing(_Display()) as display:
+            return grade_all(engine, audit.attempts, out, overwrite=running.overwrite, observer=display)
+    except KeyboardInterrupt:
+        advice = "Run again without --overwrite to resume" if out else "Only a run with --out can resume"
+        say(f"Stopped. {advice}.", err=True)
+        raise
+
+
+def _finish(report: Calibration | Probe, lines: list[str], running: Running, judging: Judging) -> None:
+    panel = Panel.of(judging.settings())
+    models = [judge.model for judge in panel.judges]
+    if running.as_json:
+        head = {"format": 1, "judges": models, "samples": panel.samples, "combine": panel.combine}
+        say(json.dumps(head | {"seed": running.seed} | dataclasses.asdict(report), indent=2, allow_nan=False))
+    else:
+        scores = len(models) * panel.samples
+        combined = f" ({panel.combine} of {scores} scores)" if scores > 1 else ""
+        say("\n".join([f"judge     {', '.join(models)}{combined}", "", *lines]))
+    raise typer.Exit(3 if report.run.nulls else 0)
+
+
+for _command in (calibrate, probe):
+    app.command()(guarded(expand_groups(_command)))
