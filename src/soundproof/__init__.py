@@ -5,7 +5,7 @@ from soundproof.errors import InputError, SetupError, SoundproofError
 from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
-from soundproof.tasks import load_attempts, load_tasks, load_verdicts
+from soundproof.tasks import import_tasks, load_attempts, load_tasks, load_verdicts
 from soundproof.verdict import Diagnostic, Usage, Verdict
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Task",
     "Usage",
     "Verdict",
+    "import_tasks",
     "load_attempts",
     "load_tasks",
     "load_verdicts",

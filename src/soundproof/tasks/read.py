@@ -7,12 +7,14 @@ import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from soundproof.errors import InputError
 from soundproof.rows import BadRow, Place, Placed, read_values
 from soundproof.rows.values import V
 from soundproof.task import Attempt, Task
+from soundproof.tasks.sources.fineproofs import as_task_file
 from soundproof.verdict import Verdict
 
 _BUILT_IN = {"starter": "soundproof.starter", "olympiad": "soundproof.starter.olympiad"}
@@ -36,6 +38,8 @@ class TaskFile:
             self._refuse(row, row.id("id"))
             return
         task = row.value
+        # Tasks are frozen, so those that were given the same fields can share pydantic's record of that.
+        object.__setattr__(task, "__pydantic_fields_set__", _shared(frozenset(task.model_fields_set)))
         if task.id not in self.places:
             self.tasks[task.id], self.places[task.id] = task, row.place
             return
@@ -54,10 +58,15 @@ class TaskFile:
             self.unusable.setdefault(task_id, row)
 
 
+@lru_cache(maxsize=256)
+def _shared(names: frozenset[str]) -> set[str]:
+    return set(names)
+
+
 def read_tasks(path: str | Path) -> TaskFile:
     """Read a task file leniently: a bad row costs only its own task. See `load_tasks` for `path`."""
     found = TaskFile(str(path))
-    with _collector_paused():
+    with collector_paused():
         for row in _task_rows(path):
             found.add(row)
     if not found.places:
@@ -68,6 +77,7 @@ def read_tasks(path: str | Path) -> TaskFile:
 def load_tasks(path: str | Path) -> list[Task]:
     """The tasks in a file, or the built-in set `starter` or `olympiad` when no file has that name.
 
+    A FineProofs-RL Parquet file is read as it is.
     Raises `InputError` with the file, row and cause of a bad row or duplicate id.
     """
     found = read_tasks(path)
@@ -95,7 +105,7 @@ def _strictly(rows: Iterable[Placed[V] | BadRow]) -> Iterator[V]:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Searching the growing set of tasks for garbage, again and again, is a third of a large file's load."""
     was_on = gc.isenabled()
     gc.disable()
@@ -110,4 +120,4 @@ def _task_rows(path: str | Path) -> Iterable[Placed[Task] | BadRow]:
     if str(path) in _BUILT_IN and not Path(path).is_file():
         tasks = importlib.import_module(_BUILT_IN[str(path)]).tasks()
         return [Placed(Place(str(path), row), task) for row, task in enumerate(tasks, 1)]
-    return read_values(path, Task)
+    return as_task_file(Path(path)) or read_values(path, Task)

@@ -1,0 +1,15 @@
+"""`soundproof tasks`: the commands that make and convert task files."""
+
+from collections.abc import Callable
+
+import typer
+
+from soundproof.cli.groups import expand_groups
+from soundproof.cli.options import guarded
+from soundproof.cli.tasks_import import import_
+
+tasks = typer.Typer(name="tasks", no_args_is_help=True, help="Make and convert task files.")
+
+_COMMANDS: tuple[Callable[..., None], ...] = (import_,)
+for _command in _COMMANDS:
+    tasks.command(_command.__name__.strip("_").replace("_", "-"))(guarded(expand_groups(_command)))

@@ -1,0 +1,133 @@
+"""`soundproof tasks import`: someone else's problems in, a task file out."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, cast
+
+import typer
+
+from soundproof.cli.options import say
+from soundproof.errors import InputError
+from soundproof.rows.write import is_parquet, write_values
+from soundproof.task import Task
+from soundproof.tasks.importing import Duplicates, Imported, Repeat, import_tasks
+from soundproof.tasks.sources import FORMATS
+
+_SHOWN = 20
+_reading = functools.partial(typer.Option, rich_help_panel="Reading")
+_choosing = functools.partial(typer.Option, rich_help_panel="Choosing tasks")
+
+
+class DuplicateMode(StrEnum):
+    keep = "keep"
+    drop_exact = "drop-exact"
+    drop = "drop"
+
+
+def import_(
+    source: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOURCE", help="A file, a Hugging Face dataset's name, or `fineproofs` for a local copy."
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the tasks go: .jsonl or .parquet.")],
+    verbose: Annotated[bool, typer.Option("--verbose", help="List every bad row and duplicate.")] = False,
+    format: Annotated[
+        str | None, _reading(metavar="NAME", help=f"{', '.join(FORMATS)}; detected unless set.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, _reading(metavar="FIELD=NAME", help="Where a field is, such as problem=Question.")
+    ] = None,
+    revision: Annotated[
+        str | None, _reading(metavar="REF", help="A dataset's branch, tag or commit on Hugging Face.")
+    ] = None,
+    allow_missing_rubric: Annotated[
+        bool, _reading("--allow-missing-rubric", help="Import problems that have no rubric.")
+    ] = False,
+    keep_rewards: Annotated[
+        bool, _reading("--keep-rewards", help="Keep each rollout's reward, not only their counts.")
+    ] = False,
+    sources: Annotated[
+        list[str] | None, _choosing("--source", metavar="NAME", help="Only this source, such as aops.")
+    ] = None,
+    levels: Annotated[
+        list[str] | None, _choosing("--level", metavar="NAME", help="Only this level, such as IMO-easy.")
+    ] = None,
+    min_reward: Annotated[
+        float | None, _choosing(metavar="R", help="Drop harder tasks: mean reward below R.")
+    ] = None,
+    max_reward: Annotated[
+        float | None, _choosing(metavar="R", help="Drop easier tasks: mean reward above R.")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, _choosing(metavar="SOURCE", help="Drop the problems that this set has too.")
+    ] = None,
+    duplicates: Annotated[
+        DuplicateMode, _choosing(metavar="MODE", help="keep, drop-exact, or drop (near-duplicates too).")
+    ] = DuplicateMode.keep,
+) -> None:
+    """Turn a set of problems into a task file, or filter one."""
+    is_parquet(out)
+    result = import_tasks(
+        source,
+        format=format,
+        columns=_mapping(column or []),
+        revision=revision,
+        allow_missing_rubric=allow_missing_rubric,
+        keep_rewards=keep_rewards,
+        sources=sources or (),
+        levels=levels or (),
+        min_reward=min_reward,
+        max_reward=max_reward,
+        exclude=exclude or (),
+        duplicates=cast(Duplicates, duplicates.value),
+    )
+    if out.exists() and any(map(out.samefile, result.paths)):
+        raise InputError(f"--out {out} is also an input; name another file")
+    _list("bad row", [str(row) for row in result.bad_rows], verbose)
+    _list("warning", result.warnings, verbose)
+    _list("duplicate", [_describe(repeat) for repeat in result.duplicates], verbose)
+    _list("overlap", [f"{_describe(repeat)} of {repeat.other_set}" for repeat in result.overlap], verbose)
+    say(_summary(result, compared=bool(exclude)))
+    if not result.tasks:
+        raise InputError(f"no task is left, so {out} was not written")
+    write_values(out, result.tasks, Task)
+    say(f"{'tasks':<12} {len(result.tasks):,} in {out}")
+    raise typer.Exit(2 if result.bad_rows else 0)
+
+
+def _mapping(pairs: Sequence[str]) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs:
+        name, _, column = map(str.strip, pair.partition("="))
+        if not name or not column:
+            raise InputError(f"--column takes FIELD=NAME, such as problem=Question, not {pair!r}")
+        if mapping.setdefault(name, column) != column:
+            raise InputError(f"--column names two columns for `{name}`")
+    return mapping
+
+
+def _list(label: str, lines: Sequence[str], verbose: bool) -> None:
+    shown = lines if verbose else lines[:_SHOWN]
+    for line in shown:
+        say(f"{label}: {line}", err=True)
+    if hidden := len(lines) - len(shown):
+        say(f"{label}: {hidden:,} more; --verbose lists them", err=True)
+
+
+def _describe(repeat: Repeat) -> str:
+    return f"task {repeat.id!r} is {'' if repeat.exact else 'nearly '}the same as task {repeat.other_id!r}"
+
+
+def _summary(result: Imported, *, compared: bool) -> str:
+    lines = [("read", f"{result.rows:,} rows of {result.name}, as {result.format}")]
+    for label, repeats in [("duplicates", result.duplicates), *[("overlap", result.overlap)] * compared]:
+        exact = sum(repeat.exact for repeat in repeats)
+        lines.append((label, f"{exact:,} exact, {len(repeats) - exact:,} near"))
+    lines += [("dropped", f"{count:,} {reason}") for reason, count in result.dropped.items()]
+    return "\n".join(f"{label:<12} {text}" for label, text in lines)
