@@ -15,7 +15,7 @@ from soundproof.tasks.statement import plain, squeezed
 NEAR = 0.8
 """The share of their pairs of adjacent words that near-duplicates have in common."""
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[^\W\d_]|\d+")
-_FIGURE = re.compile(r"\d+|[-+=<>≤≥≠^!²³¹⁰⁴-⁹₀-₉½¼¾]")
+_FIGURE = re.compile(r"\d+|(?<=\^)\{|[-+=<>≤≥≠^!²³¹⁰⁴-⁹₀-₉½¼¾]")
 _HYPHEN = re.compile(r"-(?<=[a-z]{3}-)(?=[a-z]{3})")
 _DECISIVE = """
     zero two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen
