@@ -104,6 +104,12 @@ def test_a_missing_rubric_is_given_or_waived(load):
     assert any("same id but other wording" in note for note in found.notes)
 
 
+def test_bare_milestones_are_explained_as_on_import(load):
+    (task,) = load(PLAIN | {"rubric": "(Partial)\n 1. A start."}, scale=7).tasks.values()
+    assert task.rubric.startswith("Give 7, 6, 1 or 0")
+    assert task.rubric.endswith("\n\n(Partial)\n 1. A start.")
+
+
 def test_rows_that_share_an_id_keep_their_own_rubrics(load):
     found = load(*(PLAIN | {"problem_id": 1, "rubric": rubric} for rubric in "xyxy"), scale=7)
     assert [row[1] for row in contents(found)] == list("xyxy")

@@ -14,6 +14,7 @@ from soundproof.audit.layouts import COLUMNS, EXPECTED, Layout, recognise
 from soundproof.errors import InputError
 from soundproof.rows import BadRow, Row, read_rows
 from soundproof.task import Attempt, Task
+from soundproof.tasks.sources.proofbench import _SCALE as MILESTONE_SCALE
 
 SHIPPED = "olympiad"
 
@@ -123,6 +124,8 @@ class _Reader:
         if top is None:
             raise ValueError(f"the scale of `{layout.columns.label}` is unknown; give its top as --scale N")
         grade = _grade(cells["label"], layout.columns.label, top)
+        if text["rubric"].lstrip().startswith("(Partial)"):
+            text["rubric"] = f"{MILESTONE_SCALE}\n\n{text['rubric']}"
         task_id = self._task(problem_id, text["problem"], text["rubric"], text["reference"])
         attempt_id = f"{Path(row.place.file).name}:{row.place.row}"
         attempt = Attempt(task_id=task_id, attempt_id=attempt_id, proof=text["proof"])
