@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import multiprocessing
 import random
 import re
 import sys
@@ -27,8 +28,8 @@ def rows(count):
         yield {"id": str(number), "kind": "informal", "problem": problem, "rubric": rubric, "source": "aops"}
 
 
-async def episodes(server, count):
-    """Seconds from the first request to the last episode's end, and how many got their reward."""
+async def episodes(server, count, ideal):
+    """Two rounds, each timed from its first request to the end of its last episode."""
     async with server.environment() as environment:
 
         async def play(index):
@@ -36,9 +37,16 @@ async def episodes(server, count):
                 await session.get_prompt()
                 return (await session.call_tool("submit_proof", {"proof": f"Proof {index}. " * 400})).reward
 
-        began = time.monotonic()
-        rewards = await asyncio.gather(*map(play, range(count)), return_exceptions=True)
-        return time.monotonic() - began, rewards.count(5 / 7)
+        for name in ("cold", "warm"):
+            cpu, own = server.metric("process_cpu_seconds_total"), time.process_time()
+            began = time.monotonic()
+            rewards = await asyncio.gather(*map(play, range(count)), return_exceptions=True)
+            seconds, own = time.monotonic() - began, time.process_time() - own
+            cpu = server.metric("process_cpu_seconds_total") - cpu
+            print(
+                f"{count} episodes, {name}: {seconds:.2f} s, {seconds / ideal:.2f}x the ideal, "
+                f"{count - rewards.count(5 / 7)} lost; CPU: server {cpu:.2f} s, client {own:.2f} s"
+            )
 
 
 def peak_mb(server):
@@ -52,14 +60,13 @@ def main():
     parser.add_argument("--rows", type=int, default=52_270)
     given = parser.parse_args()
     reply = Reply("Partly right.\nScore: 5", delay=given.judge_seconds)
-    with tempfile.TemporaryDirectory() as folder, ScriptedJudge(reply) as judge:
+    judge = ScriptedJudge(reply)
+    # In this process, its threads would take turns with the client.
+    multiprocessing.get_context("fork").Process(target=judge.serve_forever, daemon=True).start()
+    with tempfile.TemporaryDirectory() as folder:
         flags = ("--judge-base-url", judge.url, "--judge-no-key")
         with Server(write_tasks(folder, rows(given.episodes)), *flags) as server:
-            seconds, graded = asyncio.run(episodes(server, given.episodes))
-        print(
-            f"{given.episodes} episodes: {seconds:.2f} s, {seconds / given.judge_seconds:.2f}x the ideal, "
-            f"{given.episodes - graded} lost, {len(judge.requests)} judge calls, {judge.most_active} at once"
-        )
+            asyncio.run(episodes(server, given.episodes, given.judge_seconds))
         table, parquet = list(rows(given.rows)), Path(folder) / "tasks.parquet"
         pq.write_table(pa.Table.from_pylist(table), parquet)
         for path in write_tasks(folder, table), parquet:

@@ -249,5 +249,5 @@ def test_the_token_guards_all_but_health_and_the_docs(server):
     assert [status(path) for path in ("/v1/tasks", "/metrics", "/soundproof/tools", "/tools")] == [401] * 4
     assert status("/v1/tasks", Authorization=f"Bearer {TOKEN}x") == 401
     assert status("/v1/tasks", **{"X-API-Key": TOKEN}) == 200
-    assert server.http.get("/tools").status_code == 308
+    assert server.http.get("/tools").json() == server.http.get("/fineproofsrl/tools").json()
     assert server.http.get("/other/tools").status_code == 404

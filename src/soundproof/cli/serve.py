@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import gc
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -16,6 +17,7 @@ from soundproof.cli.options import say
 from soundproof.errors import InputError
 from soundproof.rows.values import explain
 from soundproof.serve import ServerLimits
+from soundproof.task import Task
 from soundproof.tasks import read_tasks
 
 if TYPE_CHECKING:
@@ -48,6 +50,8 @@ def serve(
     judging: Judging,
 ) -> None:
     """Serve tasks over HTTP: a grading API, and an OpenReward environment."""
+    # What a start loads lasts as long as the process. Searching it for garbage only stalls clients.
+    gc.disable()
     from soundproof.serve.app import check_token, create_app
     from soundproof.serve.run import bind, run
 
@@ -60,23 +64,29 @@ def serve(
         )
     except ValidationError as error:
         raise InputError(explain(error).replace("_", "-").replace("`:", ":").replace("`", "--")) from None
-    with bind(host, port, loopback_only=not (token or no_auth)) as listener:
-        found = read_tasks(tasks)
-        # The tasks last as long as the process, and each search of them for garbage would stall every client.
+    with (
+        bind(host, port, loopback_only=not (token or no_auth)) as listener,
+        options.make_engine(_usable(tasks), lean, judging) as engine,
+    ):
+        engine.start(require_key=False)
+        _warn_of_gaps(engine)
+        kinds = Counter(task.kind for task in engine.tasks.values())
+        served = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
+        app = create_app(engine, token=token, limits=limits)
         gc.freeze()
-        for row in found.bad_rows[:_ROW_MESSAGES]:
-            say(f"warning: not served: {row}", err=True)
-        if (hidden := len(found.bad_rows) - _ROW_MESSAGES) > 0:
-            say(f"warning: {hidden:,} more rows are not served", err=True)
-        if not found.tasks:
-            raise InputError(f"{tasks} holds no usable task")
-        with options.make_engine(found.tasks.values(), lean, judging) as engine:
-            engine.start(require_key=False)
-            _warn_of_gaps(engine)
-            kinds = Counter(task.kind for task in found.tasks.values())
-            served = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-            app = create_app(engine, token=token, limits=limits)
-            run(app, listener, drain, lambda url: say(f"Serving {served} tasks at {url}"))
+        gc.enable()
+        run(app, listener, drain, lambda url: say(f"Serving {served} tasks at {url}"))
+
+
+def _usable(path: str) -> Iterable[Task]:
+    found = read_tasks(path)
+    for row in found.bad_rows[:_ROW_MESSAGES]:
+        say(f"warning: not served: {row}", err=True)
+    if (hidden := len(found.bad_rows) - _ROW_MESSAGES) > 0:
+        say(f"warning: {hidden:,} more rows are not served", err=True)
+    if not found.tasks:
+        raise InputError(f"{path} holds no usable task")
+    return found.tasks.values()
 
 
 def _warn_of_gaps(engine: Engine) -> None:

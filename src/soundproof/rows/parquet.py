@@ -40,6 +40,7 @@ def read_parquet(
             cause = f"its Parquet row group is damaged ({type(error).__name__})"
             yield from (BadRow(Place(file, lost), cause) for lost in range(row + 1, end + 1))
         row = end
+    pa.default_memory_pool().release_unused()
 
 
 def _records(batch: Any) -> Iterator[tuple[dict[str, Any], bool]]:

@@ -17,7 +17,7 @@ from soundproof.serve.api import api_routes
 from soundproof.serve.guards import Access, BodyLimit
 from soundproof.serve.metrics import Metrics
 from soundproof.serve.ors.episodes import Episodes
-from soundproof.serve.ors.routes import ors_routes
+from soundproof.serve.ors.routes import DefaultEnvironment, ors_routes
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.settings import ServerLimits
 from soundproof.serve.wire import AsciiJSON, describe_faults
@@ -50,10 +50,11 @@ def create_app(engine: Engine, *, token: str | None = None, limits: ServerLimits
         # Otherwise OTEL_* variables meant for a trainer would export these requests.
         telemetry={"auto_configure": False},
     )
-    app.include_router(api_routes(queue, tasks))
-    app.include_router(ors_routes(episodes, tasks))
+    for router in (api_routes(queue, tasks), *ors_routes(episodes, tasks)):
+        app.include_router(router)
     for kind in (HTTPException, RequestValidationError, SoundproofError):
         app.add_exception_handler(kind, _explain)
+    app.add_middleware(DefaultEnvironment)
     app.add_middleware(BodyLimit, limit_mb=limits.max_body_mb)
     app.add_middleware(Access, token=token)
     return app

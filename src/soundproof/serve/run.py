@@ -53,6 +53,7 @@ def run(app: FastAPI, listener: socket.socket, drain: int, ready: Callable[[str]
     config = uvicorn.Config(
         app,
         ws="none",
+        proxy_headers=False,
         log_level="warning",
         access_log=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,

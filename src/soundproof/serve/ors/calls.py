@@ -7,6 +7,7 @@ import logging
 import re
 import uuid
 from collections.abc import Callable
+from typing import Any
 
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
@@ -105,14 +106,14 @@ class CallStream(Response):
         gone = asyncio.create_task(disconnection(receive))
         try:
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-            await write(_event("task_id", call.id))
+            await write(event("task_id", call.id))
+            ends: list[asyncio.Future[Any]] = [call.reply, gone]
             while not call.reply.done():
-                await asyncio.wait(
-                    [call.reply, gone], timeout=_PING_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                )
-                if gone.done():
+                done, _ = await asyncio.wait(ends, timeout=_PING_SECONDS, return_when=asyncio.FIRST_COMPLETED)
+                if gone in done:
                     return
-                await write(": ping\n\n")
+                if not done:
+                    await write(": ping\n\n")
             await write(_events(call.reply.result()), more=False)
             call.delivered = True
         finally:
@@ -122,12 +123,12 @@ class CallStream(Response):
 
 def _events(reply: Reply) -> str:
     if reply.event == "error":
-        return _event("error", reply.data[:_CHUNK])
+        return event("error", reply.data[:_CHUNK])
     # The client strips the start of each line, so a chunk must not begin with a space.
     *chunks, last = re.findall(rf".{{1,{_CHUNK}}} *", reply.data) or [""]
-    return "".join([*(_event("chunk", chunk) for chunk in chunks), _event("end", last)])
+    return "".join([*(event("chunk", chunk) for chunk in chunks), event("end", last)])
 
 
-def _event(name: str, data: str) -> str:
+def event(name: str, data: str) -> str:
     lines = "".join(f"data: {line}\n" for line in data.splitlines() or [""])
     return f"event: {name}\n{lines}\n"

@@ -1,19 +1,21 @@
 """The routes of the Open Reward Standard."""
 
 import json
-from collections.abc import Sequence
+import uuid
+from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, HTTPException, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from soundproof.prompt import task_prompt
 from soundproof.serve.guards import BodyTooLarge
 from soundproof.serve.ors import tools
-from soundproof.serve.ors.calls import Call, CallStream
+from soundproof.serve.ors.calls import CallStream, event
 from soundproof.serve.ors.episodes import Episodes
 from soundproof.serve.wire import AsciiJSON, ClientSecrets, describe_faults
 from soundproof.task import Id, Task
@@ -21,7 +23,9 @@ from soundproof.task import Id, Task
 ENVIRONMENTS = ("soundproof", "fineproofsrl", "fineproofs-rl")
 """Names for the same tasks. The first is the default."""
 _SPLIT = "train"
-_PREFIXED = "tools splits tasks num_tasks task task_range task_tools prompt messages call"
+_PAGE = 500
+_PREFIXED = {"/tools", "/splits", "/tasks", "/num_tasks", "/task", "/task_range"}
+_PREFIXED |= {"/task_tools", "/prompt", "/messages", "/call"}
 
 
 class Split(BaseModel):
@@ -72,22 +76,34 @@ async def _environment(env_name: str) -> None:
 Session = Annotated[str, Depends(_session)]
 
 
-def ors_routes(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
-    router = APIRouter(tags=["Open Reward Standard"], default_response_class=AsciiJSON)
-    router.include_router(_sessions(episodes, tasks))
-    for routes in (_play(episodes), _catalogue(tasks)):
-        router.include_router(routes, prefix="/{env_name}", dependencies=[Depends(_environment)])
+def ors_routes(episodes: Episodes, tasks: Sequence[Task]) -> list[APIRouter]:
+    return [_sessions(episodes, tasks), _play(episodes), _catalogue(tasks)]
 
-    async def to_default(request: Request) -> Response:
-        return RedirectResponse(f"/{ENVIRONMENTS[0]}/{request.url.path.rpartition('/')[2]}", 308)
 
-    for name in _PREFIXED.split():
-        router.add_api_route(f"/{name}", to_default, methods=["GET", "POST"], include_in_schema=False)
-    return router
+class DefaultEnvironment:
+    """Puts the default name before a path that has none. A redirect would have each proof sent twice."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        root = scope.get("root_path", "")
+        if (path := scope.get("path", "").removeprefix(root)) in _PREFIXED:
+            scope = {**scope, "path": f"{root}/{ENVIRONMENTS[0]}{path}"}
+        await self._app(scope, receive, send)
+
+
+def _router(*, prefixed: bool) -> APIRouter:
+    return APIRouter(
+        prefix="/{env_name}" if prefixed else "",
+        dependencies=[Depends(_environment)] if prefixed else [],
+        tags=["Open Reward Standard"],
+        default_response_class=AsciiJSON,
+    )
 
 
 def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
-    router = APIRouter()
+    router = _router(prefixed=False)
     engine = episodes.engine
 
     @router.get("/list_environments")
@@ -101,7 +117,9 @@ def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
     @router.post("/create_session")
     async def create_session() -> Response:
         """Server-sent events: `task_id` holds a new session id."""
-        return CallStream(Call(tools.Reply("end", "")))
+        return Response(
+            event("task_id", str(uuid.uuid4())) + event("end", ""), media_type="text/event-stream"
+        )
 
     @router.post("/create")
     async def create(body: CreateEpisode, session: Session, secrets: ClientSecrets) -> dict[str, str]:
@@ -140,7 +158,7 @@ def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
 
 
 def _play(episodes: Episodes) -> APIRouter:
-    router = APIRouter()
+    router = _router(prefixed=True)
     body = {"required": True, "content": {"application/json": {"schema": ToolCall.model_json_schema()}}}
 
     @router.post("/call", openapi_extra={"requestBody": body})
@@ -175,7 +193,7 @@ def _play(episodes: Episodes) -> APIRouter:
 
 
 def _catalogue(tasks: Sequence[Task]) -> APIRouter:
-    router = APIRouter()
+    router = _router(prefixed=True)
     all_lean = all(task.kind == "lean" for task in tasks)
 
     @router.get("/tools")
@@ -197,11 +215,19 @@ def _catalogue(tasks: Sequence[Task]) -> APIRouter:
 
     @router.post("/tasks")
     @router.post("/task_range")
-    def task_range(env_name: str, body: TaskRange) -> Response:
+    async def task_range(env_name: str, body: TaskRange) -> Response:
         chosen = _in(tasks, body.split)[body.start : body.stop]
-        return AsciiJSON({"tasks": [*map(_spec, chosen)], "env_name": env_name})
+        return StreamingResponse(_listing(chosen, env_name), media_type="application/json")
 
     return router
+
+
+def _listing(tasks: Sequence[Task], env_name: str) -> Iterator[str]:
+    """A page at a time, so that many clients can list a large set at once."""
+    yield f'{{"env_name": {json.dumps(env_name)}, "tasks": ['
+    for start in range(0, len(tasks), _PAGE):
+        yield "," * bool(start) + json.dumps([*map(_spec, tasks[start : start + _PAGE])])[1:-1]
+    yield "]}"
 
 
 def _spec(task: Task) -> dict[str, str | None]:
