@@ -34,3 +34,10 @@ def library(tmp_path_factory):
 def grade_in_library(library):
     with Grading(library) as grading:
         yield grading
+
+
+@pytest.fixture(autouse=True)
+def no_real_keys(monkeypatch):
+    """Without a key no judge is called, so a test can reach only a server that it names."""
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "CHAT_API_KEY", "CHAT_BASE_URL"):
+        monkeypatch.delenv(name, raising=False)
