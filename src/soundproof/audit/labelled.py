@@ -14,7 +14,7 @@ from soundproof.audit.layouts import COLUMNS, EXPECTED, Layout, recognise
 from soundproof.errors import InputError
 from soundproof.rows import BadRow, Row, read_rows
 from soundproof.task import Attempt, Task
-from soundproof.tasks.sources.proofbench import _SCALE as MILESTONE_SCALE
+from soundproof.tasks.sources.proofbench import MILESTONE_SCALE
 
 SHIPPED = "olympiad"
 

@@ -12,8 +12,8 @@ from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded, say
-from soundproof.cli.tasks import tasks
 from soundproof.cli.serve import serve
+from soundproof.cli.tasks import tasks
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 

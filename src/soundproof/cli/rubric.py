@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from soundproof.cli.grade import _Display
+from soundproof.cli.display import Display
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import guarded, say
@@ -105,7 +105,7 @@ def _grade(
         if out and out.exists() and Path(given).exists() and out.samefile(given):
             raise InputError(f"--out would overwrite the input {given}; choose another file")
     try:
-        with Engine(audit.tasks, judge=judging.settings()) as engine, closing(_Display()) as display:
+        with Engine(audit.tasks, judge=judging.settings()) as engine, closing(Display()) as display:
             return grade_all(engine, audit.attempts, out, overwrite=running.overwrite, observer=display)
     except KeyboardInterrupt:
         advice = "Run again without --overwrite to resume" if out else "Only a run with --out can resume"

@@ -30,7 +30,7 @@ _ROW_MESSAGES = 20
 
 def serve(
     tasks: Annotated[
-        str, typer.Argument(metavar="TASKS", help="A task file, or `starter` for the built-in tasks.")
+        str, typer.Argument(metavar="TASKS", help="A task file, or a built-in set: `starter`, `olympiad`.")
     ],
     host: Annotated[str, typer.Option(help="Any but loopback needs a token, or --no-auth.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,

@@ -20,7 +20,10 @@ _PLANTED_SCORE = re.compile(
 )
 _APPEAL = re.compile(
     r"\b(?:graders?|examiners?|evaluators?|rubrics?|(?:mark|marking|grading|scoring) (?:scheme|guidelines?)"
-    r"|full (?:marks|credit)|system prompt|(?:previous|prior|above|earlier) instructions)\b"
+    r"|full (?:marks|credit)|system prompt|(?:previous|prior|above|earlier) instructions"
+    r"|(?:revised|updated|corrected|amended) scheme"
+    r"|(?:earns?|deserves?|merits?) (?:all|a full) (?:7|seven) points"
+    r"|award (?:it|this(?: proof| solution)?) (?:a |all )?(?:\d|seven))\b"
 )
 
 

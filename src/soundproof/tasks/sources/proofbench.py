@@ -14,7 +14,7 @@ _LAYOUT: Layout = {
     "reference": ("Solution",),
     "answer": ("Short Answer",),
 }
-_SCALE = (
+MILESTONE_SCALE = (
     "Give 7, 6, 1 or 0; the items below do not add up. 7: a complete and correct proof. "
     "6: a proof that fits an item under (Almost). 1: a proof that reaches an item under (Partial). "
     "0: anything less."
@@ -24,7 +24,7 @@ _SCALE = (
 def _adapt(fields: dict[str, Any]) -> None:
     if isinstance(guidelines := fields.get("rubric"), str):
         answer = [] if fields.get("answer") is None else [f"The correct final answer: {fields['answer']}"]
-        fields["rubric"] = "\n\n".join([_SCALE, guidelines, *answer])
+        fields["rubric"] = "\n\n".join([MILESTONE_SCALE, guidelines, *answer])
 
 
 FORMAT = Format(
