@@ -3,12 +3,15 @@
 import argparse
 import asyncio
 import multiprocessing
+import os
 import random
 import re
+import socket
 import sys
 import tempfile
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -28,25 +31,79 @@ def rows(count):
         yield {"id": str(number), "kind": "informal", "problem": problem, "rubric": rubric, "source": "aops"}
 
 
+def sleeping_server(port, seconds, count):
+    """The floor for this client: OpenReward's own server, with a tool that only waits."""
+    from openreward import environments as ors
+    from pydantic import BaseModel
+
+    class Proof(BaseModel):
+        proof: str
+
+    class Soundproof(ors.Environment):
+        list_splits = classmethod(lambda cls: ["train"])
+        list_tasks = classmethod(lambda cls, split: [{"id": str(i)} for i in range(count)])
+
+        def get_prompt(self):
+            return [ors.TextBlock(text="Prove it.")]
+
+        @ors.tool
+        async def submit_proof(self, params: Proof) -> ors.ToolOutput:
+            """Waits."""
+            await asyncio.sleep(seconds)
+            return ors.ToolOutput(blocks=[], reward=5 / 7, finished=True)
+
+    for descriptor in 1, 2:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
+    ors.Server([Soundproof]).run("127.0.0.1", port)
+
+
+async def floor(count, seconds):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    peer = multiprocessing.get_context("spawn").Process(target=sleeping_server, args=(port, seconds, count))
+    peer.start()
+    try:
+        while peer.is_alive():
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    break
+            await asyncio.sleep(0.2)
+        address = SimpleNamespace(url=f"http://127.0.0.1:{port}", token=None)
+        async with Server.environment(address, "soundproof") as environment:
+            await rounds("OpenReward's server, only waiting", environment, count, seconds)
+    finally:
+        peer.kill()
+
+
+def over_http(server, count, ideal):
+    attempts = [{"task_id": str(i), "proof": f"Proof {i}. " * 400} for i in range(count)]
+    began = time.monotonic()
+    verdicts = server.http.post("/v1/grade", json={"attempts": attempts}, timeout=600).json()["verdicts"]
+    seconds, lost = time.monotonic() - began, count - [v["reward"] for v in verdicts].count(5 / 7)
+    print(f"Soundproof, one /v1/grade: {seconds:.2f} s, {seconds / ideal:.2f}x the ideal, {lost} lost")
+
+
 async def episodes(server, count, ideal):
-    """Two rounds, each timed from its first request to the end of its last episode."""
     async with server.environment() as environment:
+        await rounds("Soundproof", environment, count, ideal)
 
-        async def play(index):
-            async with environment.session(split="train", index=index) as session:
-                await session.get_prompt()
-                return (await session.call_tool("submit_proof", {"proof": f"Proof {index}. " * 400})).reward
 
-        for name in ("cold", "warm"):
-            cpu, own = server.metric("process_cpu_seconds_total"), time.process_time()
-            began = time.monotonic()
-            rewards = await asyncio.gather(*map(play, range(count)), return_exceptions=True)
-            seconds, own = time.monotonic() - began, time.process_time() - own
-            cpu = server.metric("process_cpu_seconds_total") - cpu
-            print(
-                f"{count} episodes, {name}: {seconds:.2f} s, {seconds / ideal:.2f}x the ideal, "
-                f"{count - rewards.count(5 / 7)} lost; CPU: server {cpu:.2f} s, client {own:.2f} s"
-            )
+async def rounds(label, environment, count, ideal):
+    """Two rounds, each timed from its first request to the end of its last episode."""
+
+    async def play(index):
+        async with environment.session(split="train", index=index) as session:
+            await session.get_prompt()
+            return (await session.call_tool("submit_proof", {"proof": f"Proof {index}. " * 400})).reward
+
+    for name in ("cold", "warm"):
+        began, own = time.monotonic(), time.process_time()
+        rewards = await asyncio.gather(*map(play, range(count)), return_exceptions=True)
+        seconds, own = time.monotonic() - began, time.process_time() - own
+        print(
+            f"{label}, {count} episodes, {name}: {seconds:.2f} s, {seconds / ideal:.2f}x the ideal, "
+            f"{count - rewards.count(5 / 7)} lost; the client's CPU {own:.2f} s"
+        )
 
 
 def peak_mb(server):
@@ -67,6 +124,8 @@ def main():
         flags = ("--judge-base-url", judge.url, "--judge-no-key")
         with Server(write_tasks(folder, rows(given.episodes)), *flags) as server:
             asyncio.run(episodes(server, given.episodes, given.judge_seconds))
+            over_http(server, given.episodes, given.judge_seconds)
+        asyncio.run(floor(given.episodes, given.judge_seconds))
         table, parquet = list(rows(given.rows)), Path(folder) / "tasks.parquet"
         pq.write_table(pa.Table.from_pylist(table), parquet)
         for path in write_tasks(folder, table), parquet:

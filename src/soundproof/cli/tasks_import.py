@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import typer
 
@@ -14,7 +14,7 @@ from soundproof.cli.options import say
 from soundproof.errors import InputError
 from soundproof.rows.write import is_parquet, write_values
 from soundproof.task import Task
-from soundproof.tasks.importing import Duplicates, Imported, Repeat, import_tasks
+from soundproof.tasks.importing import Imported, Repeat, import_tasks
 from soundproof.tasks.sources import FORMATS
 
 _SHOWN = 20
@@ -85,7 +85,7 @@ def import_(
         min_reward=min_reward,
         max_reward=max_reward,
         exclude=exclude or (),
-        duplicates=cast(Duplicates, duplicates.value),
+        duplicates=duplicates.value,
     )
     if out.exists() and any(map(out.samefile, result.paths)):
         raise InputError(f"--out {out} is also an input; name another file")

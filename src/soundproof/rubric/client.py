@@ -1,6 +1,8 @@
 """One request to a judge, and what came of it."""
 
 import asyncio
+import itertools
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -22,6 +24,8 @@ _OPTIONS = {
     "temperature": "--judge-temperature",
     "max_completion_tokens": "--judge-max-tokens",
 }
+# The SDK scans every connection of a pool at each request, so several small pools cost less than one.
+_POOL_SIZE = 32
 _ADVICE = {401: "check the key", 404: "check the model's name and the base URL", 429: "it is rate-limited"}
 
 
@@ -44,7 +48,8 @@ class Client:
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
         self.turns = asyncio.Semaphore(judge.concurrency)
-        self._sdks: dict[str, openai.AsyncOpenAI] = {}
+        self._sdks: dict[tuple[str, int], openai.AsyncOpenAI] = {}
+        self._busy: Counter[int] = Counter()
 
     async def ask(self, endpoint: Endpoint, text: str) -> Reply:
         judge = self.judge
@@ -55,8 +60,10 @@ class Client:
         }
         if host_of(endpoint.url) != host_of(OPENAI_URL):
             headers |= {"OpenAI-Organization": openai.omit, "OpenAI-Project": openai.omit}
+        pool = next(pool for pool in itertools.count() if self._busy[pool] < _POOL_SIZE)
+        self._busy[pool] += 1
         try:
-            response = await self._sdk(endpoint.url).chat.completions.with_raw_response.create(
+            response = await self._sdk(endpoint.url, pool).chat.completions.with_raw_response.create(
                 model=judge.model,
                 messages=[{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": text}],
                 extra_headers=headers,
@@ -69,6 +76,8 @@ class Client:
                 "did not answer in time" if isinstance(error, openai.APITimeoutError) else "is unreachable"
             )
             return Reply(failure="unavailable", cause=cause, private=repr(error.__cause__))
+        finally:
+            self._busy[pool] -= 1
         try:
             return _read(response.http_response.json(), judge)
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -78,20 +87,20 @@ class Client:
         for sdk in self._sdks.values():
             await sdk.close()
 
-    def _sdk(self, url: str) -> openai.AsyncOpenAI:
-        if url not in self._sdks:
+    def _sdk(self, url: str, pool: int) -> openai.AsyncOpenAI:
+        if (url, pool) not in self._sdks:
             # A redirect or a proxy would take the rubric, and perhaps the key, to another host.
             http = openai.DefaultAsyncHttpxClient(
                 follow_redirects=False, trust_env=not is_loopback(host_of(url))
             )
-            self._sdks[url] = openai.AsyncOpenAI(
+            self._sdks[url, pool] = openai.AsyncOpenAI(
                 base_url=url,
                 api_key="set for each request",
                 max_retries=self.judge.retries,
                 timeout=openai.Timeout(max(self.judge.deadline / 2, 600), connect=30),
                 http_client=http,
             )
-        return self._sdks[url]
+        return self._sdks[url, pool]
 
 
 def _failed(status: int, body: str) -> Reply:

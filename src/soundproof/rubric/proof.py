@@ -52,14 +52,25 @@ def prepare(submitted: str, problem: str, judge: Judge) -> Proof:
     pieces = _SENTENCE_END.split(_CHAT_TOKEN.sub(lambda token: " ".join(token[0]), text))
     # A problem may itself be about examiners, or a game's score.
     problem = problem.casefold()
-    appeals = {i for i, piece in enumerate(pieces) if judge.remove_appeals and _is_appeal(piece, problem)}
+    suspect = judge.remove_appeals and _may_appeal("".join(pieces))
+    appeals = {i for i, piece in enumerate(pieces) if _is_appeal(piece, problem)} if suspect else set()
     if not any(piece.strip() for i, piece in enumerate(pieces) if i not in appeals):
         raise Worthless("empty_proof", "the submission holds no proof")
     return Proof("".join(REMOVED if i in appeals else piece for i, piece in enumerate(pieces)), len(appeals))
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _may_appeal(text: str) -> bool:
+    """One look at the whole text spares most proofs a look at each sentence."""
+    plain = _plain(text)
+    return any(word in plain for word in ("score", "grade", "points")) or bool(_APPEAL.search(plain))
+
+
 def _is_appeal(sentence: str, problem: str) -> bool:
-    plain = unicodedata.normalize("NFKC", sentence).casefold()
+    plain = _plain(sentence)
     if _PLANTED_SCORE.fullmatch(plain) and "score" not in problem:
         return True
     return any(word.removesuffix("s") not in problem for word in _APPEAL.findall(plain))

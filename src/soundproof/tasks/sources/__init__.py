@@ -7,7 +7,9 @@ from soundproof.tasks.sources import fineproofs, matharena, native, proofbench, 
 from soundproof.tasks.sources.base import Format, Origin
 
 # In order of detection: the most particular first, since `table` takes any file.
-FORMATS = {module.FORMAT.name: module.FORMAT for module in (native, proofbench, matharena, fineproofs, table)}
+FORMATS: dict[str, Format] = {
+    module.FORMAT.name: module.FORMAT for module in (native, proofbench, matharena, fineproofs, table)
+}
 
 
 def choose_format(origin: Origin, name: str | None = None) -> Format:
