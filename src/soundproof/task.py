@@ -89,6 +89,18 @@ class Milestone(Value):
     weight: float = Field(default=1, ge=0)
 
 
+class ReferenceSource(Value):
+    """Where a known proof lies when it is too large to copy: a module, with the others that it imports."""
+
+    module: str
+    root: str = ""
+    """The folder of the repository that module names start from."""
+    repository: str | None = None
+    commit: str | None = None
+    checkout: str | None = None
+    """A local copy of the repository."""
+
+
 class Task(Value):
     """A problem to prove. Columns that are not fields are kept in `metadata`."""
 
@@ -114,6 +126,8 @@ class Task(Value):
     milestones: tuple[Milestone, ...] = ()
     reference: str | None = Field(default=None, repr=False)
     """A known proof. Hidden from the policy."""
+    reference_source: ReferenceSource | None = Field(default=None, repr=False)
+    """In place of `reference`. Hidden from the policy."""
 
     problem: str | None = None
     rubric: str | None = Field(default=None, repr=False)
@@ -152,7 +166,8 @@ class Task(Value):
 
     def digest(self) -> str:
         """A hash of everything that can change a verdict."""
-        graded = self.model_dump(exclude={"id", "source", "metadata", "reference"}, exclude_defaults=True)
+        ungraded = {"id", "source", "metadata", "reference", "reference_source"}
+        graded = self.model_dump(exclude=ungraded, exclude_defaults=True)
         graded["limits"] = self.limits.model_dump() if self.limits else {}
         return hashlib.sha256(json.dumps(graded, sort_keys=True).encode()).hexdigest()
 
@@ -171,3 +186,5 @@ class Attempt(Value):
     task_id: Id
     attempt_id: Id | None = None
     proof: str
+    files: dict[str, str] = Field(default_factory=dict, repr=False, exclude_if=lambda files: not files)
+    """Further Lean modules by path, such as `Submission/Basic.lean`. `proof` is then `Submission.lean`."""
