@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
-import json
 import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -18,10 +16,9 @@ from soundproof.rows import is_text, json_line, read_text
 from soundproof.rows.text import NOT_TEXT
 from soundproof.rows.values import explain
 from soundproof.task import Attempt, Limits, Task
+from soundproof.tasks.comparator_config import MODULE_KEYS, read_config, read_whole
 from soundproof.verdict import Verdict
 
-_MODULE_KEYS = ("challenge_module", "solution_module")
-_CONFIG_KEYS = sorted({*Task.model_fields, *_MODULE_KEYS, "enable_nanoda"} - {"challenge", "kind"})
 _EXIT_STATUS = {"accepted": 0, "partial": 1, "rejected": 1, "error": 3}
 
 
@@ -57,11 +54,11 @@ def read_task(
     challenge: Path, solution: Path, config: Path | None, project: Path | None
 ) -> tuple[Task, list[str]]:
     """The task that the files describe, and warnings about the config."""
-    text = _read(challenge)
+    text = read_whole(challenge)
     if not text.strip():
         raise InputError(f"{challenge} is empty")
-    fields = _read_config(config) if config else {}
-    modules = [fields.pop(key).strip() for key in _MODULE_KEYS if key in fields]
+    fields = read_config(config) if config else {}
+    modules = [fields.pop(key).strip() for key in MODULE_KEYS if key in fields]
     if project:
         modules += [name for file in (challenge, solution) for name in _module_names(file, project)]
     warnings = []
@@ -76,41 +73,6 @@ def read_task(
         raise InputError(f"{config}: {explain(error)}") from None
     forbidden = tuple(dict.fromkeys([*task.forbidden_imports, *modules]))
     return task.model_copy(update={"forbidden_imports": forbidden}), warnings
-
-
-def _read(path: Path) -> str:
-    if not is_text(text := read_text(path)):
-        raise InputError(f"{path} {NOT_TEXT}")
-    return text
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    """A config restricts what is accepted, so a key that is unknown or repeated is refused, not skipped."""
-
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        keys = [key for key, _ in pairs]
-        if len(set(keys)) < len(keys):
-            raise InputError(f"{path}: `{max(keys, key=keys.count)}` is given twice")
-        return dict(pairs)
-
-    try:
-        fields = json.loads(_read(path), object_pairs_hook=without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}") from None
-    if not isinstance(fields, dict):
-        raise InputError(f"{path} must hold a JSON object")
-    fields = {key: value for key, value in fields.items() if value is not None}
-    for key, value in fields.items():
-        if key not in _CONFIG_KEYS:
-            hint = "".join(
-                f"; did you mean `{near}`?" for near in difflib.get_close_matches(key, _CONFIG_KEYS, 1, 0.75)
-            )
-            raise InputError(f"{path}: unknown key `{key}`{hint}")
-        if key in _MODULE_KEYS and not (isinstance(value, str) and value.strip()):
-            raise InputError(f"{path}: `{key}` must be a module name")
-        if key == "enable_nanoda" and not isinstance(value, bool):
-            raise InputError(f"{path}: `{key}` must be true or false")
-    return fields
 
 
 def _module_names(file: Path, project: Path) -> list[str]:

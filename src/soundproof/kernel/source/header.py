@@ -39,12 +39,12 @@ class _Words:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._word_end = 0
+        self._word_start = self._word_end = 0
         self.advance()
 
     def advance(self) -> None:
-        self.end = self._word_end
-        start = self._skip_comments(self.end)
+        self.start, self.end = self._word_start, self._word_end
+        self._word_start = start = self._skip_comments(self.end)
         self._word_end = self._name_end(start)
         self.word = self._text[start : self._word_end]
 
@@ -113,3 +113,13 @@ def blank_header(text: str) -> tuple[Header, str]:
 def split_header(text: str) -> tuple[Header, str]:
     """The header, and the text with spaces in its place. What is malformed stays for Lean to report."""
     return blank_header(normalise(text))
+
+
+def import_offsets(text: str) -> list[tuple[Name, tuple[int, int]]]:
+    """Each module that normalised text imports, and the range in which its name is written."""
+    words = _Words(text)
+    module, _ = words.take("module"), words.take("prelude")
+    offsets = []
+    while found := _import(words, module):
+        offsets.append((found.name, (words.start, words.end)))
+    return offsets
