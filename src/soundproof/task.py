@@ -6,6 +6,7 @@ import difflib
 import functools
 import hashlib
 import json
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_serializer, model_validator
@@ -48,6 +49,12 @@ class Limits(Value):
     """The submitted text, reasoning included."""
     handover_mb: int = Field(default=256, gt=0, le=4000)
     """The declarations that the prover passes to the judge."""
+    file_count: int = Field(default=20_000, gt=0)
+    """The files of a submission, `Submission.lean` included."""
+    file_mb: int = Field(default=64, gt=0)
+    """Each module under `Submission/`. `Submission.lean` falls under `attempt_mb`."""
+    files_mb: int = Field(default=768, gt=0)
+    """All of a submission's files together."""
 
     @model_validator(mode="before")
     @classmethod
@@ -177,6 +184,29 @@ def _fields_spelt_like(column: str) -> list[str]:
     return difflib.get_close_matches(column, Task.model_fields, cutoff=0.9)
 
 
+MALFORMED_FILES = {"": "malformed"}
+"""Stands for a `files` value of the wrong shape, which must earn 0 and not spoil its row or request."""
+
+
+def _files_or_malformed(value: object) -> dict[str, str]:
+    """Takes an object, its JSON text, or the pairs of a Parquet map."""
+    try:
+        if isinstance(value, str | bytes):
+            value = json.loads(value) if value.strip() else None
+        if isinstance(value, list) and all(isinstance(pair, list | tuple) for pair in value):
+            value = dict(value)
+    except (ValueError, TypeError, RecursionError):
+        return MALFORMED_FILES
+    if not isinstance(value, Mapping):
+        return {} if value is None else MALFORMED_FILES
+    files = {
+        path: text.decode(errors="surrogateescape") if isinstance(text, bytes) else text
+        for path, text in value.items()
+        if text is not None
+    }
+    return files if all(isinstance(each, str) for each in (*files, *files.values())) else MALFORMED_FILES
+
+
 class Attempt(Value):
     """What a policy wrote for one task. Other columns are ignored."""
 
@@ -186,5 +216,14 @@ class Attempt(Value):
     task_id: Id
     attempt_id: Id | None = None
     proof: str
-    files: dict[str, str] = Field(default_factory=dict, repr=False, exclude_if=lambda files: not files)
+    files: Annotated[dict[str, str], BeforeValidator(_files_or_malformed)] = Field(
+        default_factory=dict, repr=False, exclude_if=lambda files: not files
+    )
     """Further Lean modules by path, such as `Submission/Basic.lean`. `proof` is then `Submission.lean`."""
+
+    def content(self) -> str:
+        """What was submitted, as a short key: equal for attempts that must get the same verdict at a task."""
+        digest = hashlib.sha256()
+        for text in (self.proof, *(part for file in sorted(self.files.items()) for part in file)):
+            digest.update(hashlib.sha256(text.encode(errors="surrogatepass")).digest())
+        return digest.hexdigest()
