@@ -4,6 +4,7 @@ import hashlib
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -18,11 +19,15 @@ SOURCES = Path(__file__).with_name("lean")
 
 def worker_program(toolchain: Toolchain) -> Path:
     """The worker for this toolchain, from the cache or built now."""
-    identity = hashlib.sha256(f"{toolchain.prefix} {toolchain.version} {toolchain.commit}".encode())
+    identity = hashlib.sha256(_identity(toolchain).encode())
     for file in sorted(SOURCES.rglob("*.*")):
         identity.update(file.read_bytes())
     folder = cache_dir() / "workers" / f"{toolchain.version}-{identity.hexdigest()[:16]}"
     return build_once(folder, lambda target: _build(toolchain, target)) / "soundproof-worker"
+
+
+def _identity(toolchain: Toolchain) -> str:
+    return f"{toolchain.prefix} {toolchain.version} {toolchain.commit}"
 
 
 def _build(toolchain: Toolchain, target: Path) -> None:
@@ -41,22 +46,43 @@ def _build(toolchain: Toolchain, target: Path) -> None:
                 f"{(result.stdout + result.stderr).strip()[-4000:]}"
             )
 
+    def make(stem: str, ends: Sequence[str], inputs: Sequence[str], *command: str | Path) -> None:
+        """Each part is cached by its inputs, so a change to one module does not cost the whole build."""
+        key = hashlib.sha256(f"{_identity(toolchain)} {command}".encode())
+        for name in inputs:
+            key.update(hashlib.sha256((work / name).read_bytes()).digest())
+
+        def fill(folder: Path) -> None:
+            run(*command)
+            for end in ends:
+                shutil.move(work / f"{stem}.{end}", folder / end)
+
+        part = build_once(cache_dir() / "parts" / key.hexdigest()[:32], fill)
+        for end in ends:
+            shutil.copyfile(part / end, work / f"{stem}.{end}")
+
     def compile_c(stem: str) -> str:
         # `memory.c` defines `malloc`, so the compiler may assume nothing about it.
-        run(toolchain.leanc, "-c", "-O2", "-DNDEBUG", "-fno-builtin-malloc", f"{stem}.c", "-o", f"{stem}.o")
+        flags = "-c", "-O2", "-DNDEBUG", "-fno-builtin-malloc", f"{stem}.c", "-o", f"{stem}.o"
+        make(
+            stem, ["o"], [f"{stem}.c", *sorted(f.name for f in SOURCES.glob("*.h"))], toolchain.leanc, *flags
+        )
         return f"{stem}.o"
 
     with ThreadPoolExecutor(2) as compilers:
         objects = [compilers.submit(compile_c, file.stem) for file in SOURCES.glob("*.c")]
-        for stem in _modules_in_order():
-            run(toolchain.lean, f"{stem}.lean", "-o", f"{stem}.olean", "-c", f"{stem}.c")
+        for stem, needed in _modules_in_order().items():
+            inputs = [f"{name}.lean" for name in (stem, *sorted(needed))]
+            outputs = "-o", f"{stem}.olean", "-c", f"{stem}.c"
+            make(stem, ["olean", "c"], inputs, toolchain.lean, f"{stem}.lean", *outputs)
             objects.append(compilers.submit(compile_c, stem))
     # `-rdynamic` lets the interpreter find Lean's compiled code, as Lake's `supportInterpreter` does.
     run(toolchain.leanc, "-rdynamic", "-o", target / "soundproof-worker", *(o.result() for o in objects))
     shutil.rmtree(work)
 
 
-def _modules_in_order() -> list[str]:
+def _modules_in_order() -> dict[str, set[str]]:
+    """Each module with all of ours that it imports, directly or not."""
     imports = {
         str(file.relative_to(SOURCES).with_suffix("")): [
             name.replace(".", "/")
@@ -64,4 +90,7 @@ def _modules_in_order() -> list[str]:
         ]
         for file in sorted(SOURCES.rglob("*.lean"))
     }
-    return list(TopologicalSorter(imports).static_order())
+    needed: dict[str, set[str]] = {}
+    for stem in TopologicalSorter(imports).static_order():
+        needed[stem] = set(imports[stem]).union(*(needed[name] for name in imports[stem]))
+    return needed
