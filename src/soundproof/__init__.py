@@ -6,12 +6,14 @@ from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
 from soundproof.tasks import import_tasks, load_attempts, load_tasks, load_verdicts
+from soundproof.tasks.harbor import HarborSettings, export_harbor
 from soundproof.verdict import Diagnostic, Usage, Verdict
 
 __all__ = [
     "Attempt",
     "Diagnostic",
     "Engine",
+    "HarborSettings",
     "HoleConstraint",
     "InputError",
     "Judge",
@@ -23,6 +25,7 @@ __all__ = [
     "Task",
     "Usage",
     "Verdict",
+    "export_harbor",
     "import_tasks",
     "load_attempts",
     "load_tasks",

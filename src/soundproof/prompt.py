@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from soundproof.task import HoleConstraint, Task
 
 
-def task_prompt(task: Task) -> str:
+def task_prompt(task: Task, *, as_reply: bool = True) -> str:
     """The text to give a policy. It never holds a reference, a rubric or an expected answer."""
     if task.kind == "informal":
         return task.problem or ""
@@ -22,7 +22,8 @@ def task_prompt(task: Task) -> str:
     rules.append(f"Permitted axioms: {_names(task.permitted_axioms)}.")
     if task.allowed_imports is not None:
         rules.append(f"Imports that you may add: {_names(task.allowed_imports)}.")
-    rules.append("Give the completed code in one `lean` code block.")
+    if as_reply:
+        rules.append("Give the completed code in one `lean` code block.")
     return "\n\n".join([*parts, "\n".join(rules)])
 
 

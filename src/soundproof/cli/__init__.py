@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli import rubric
+from soundproof.cli import harbor_verify, rubric
 from soundproof.cli.check import check
 from soundproof.cli.demo import demo
 from soundproof.cli.doctor import doctor
@@ -21,6 +21,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, serve)
 for _command in _COMMANDS:
     app.command()(guarded(expand_groups(_command)))
 app.add_typer(tasks)
+app.add_typer(harbor_verify.app, hidden=True)
 app.add_typer(rubric.app, name="rubric")
 
 

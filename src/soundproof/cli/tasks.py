@@ -6,10 +6,11 @@ import typer
 
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded
+from soundproof.cli.tasks_export import export_harbor
 from soundproof.cli.tasks_import import import_
 
 tasks = typer.Typer(name="tasks", no_args_is_help=True, help="Make and convert task files.")
 
-_COMMANDS: tuple[Callable[..., None], ...] = (import_,)
+_COMMANDS: tuple[Callable[..., None], ...] = (import_, export_harbor)
 for _command in _COMMANDS:
     tasks.command(_command.__name__.strip("_").replace("_", "-"))(guarded(expand_groups(_command)))

@@ -1,0 +1,85 @@
+"""`soundproof harbor`: what the scripts of an exported task run inside its sandboxes."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from soundproof.cli.options import guarded, say
+from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, PROSE_FILE, WORKSPACE, Exam
+from soundproof.verdict import Verdict
+
+app = typer.Typer(name="harbor", no_args_is_help=True, help="Run by the scripts of an exported Harbor task.")
+
+TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="The task.json of an exported task.")]
+Workspace = Annotated[Path, typer.Option(metavar="DIR", help="The folder of the submission.")]
+
+
+@app.command()
+@guarded
+def verify(
+    task: TaskFile,
+    workspace: Workspace = Path(WORKSPACE),
+    logs: Annotated[Path, typer.Option(metavar="DIR", help="Where the reward goes.")] = Path(
+        "/logs/verifier"
+    ),
+) -> None:
+    """Grade a submission and write its reward. A fault of the grader writes none, and exits 2 or 3."""
+    from soundproof.tasks.harbor import verify
+
+    verdict = verify.verify(task, workspace, logs)
+    _show(verdict)
+    raise typer.Exit(3 if verdict.reward is None else 0)
+
+
+@app.command()
+@guarded
+def check(task: TaskFile, workspace: Workspace = Path(WORKSPACE)) -> None:
+    """Check a submission as far as the agent's copy of the task allows."""
+    from soundproof.submission import BadSubmission
+    from soundproof.tasks.harbor.verify import grade_workspace, read_prose
+
+    exam = Exam.read(task)
+    if exam.task.kind == "informal":
+        try:
+            size = len(read_prose(workspace, exam.task.id).proof)
+        except BadSubmission as bad:
+            say(f"rejected: {bad.reason}\n{bad.message}")
+            raise typer.Exit(1) from None
+        say(f"{PROSE_FILE} can be read, and has {size:,} characters. The proof is not judged here.")
+        return
+    verdict = grade_workspace(exam, workspace)
+    _show(verdict)
+    if verdict.status == "accepted" and exam.task.definition_names:
+        say("The verifier may also compare your definitions with expected values, which are not known here.")
+    raise typer.Exit(3 if verdict.reward is None else int(verdict.status != "accepted"))
+
+
+@app.command()
+@guarded
+def solve(
+    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="A task's solution folder.")],
+    workspace: Workspace = Path(WORKSPACE),
+) -> None:
+    """Put a task's known proof in the workspace, from its pinned source if it is not bundled."""
+    from soundproof.tasks.harbor import solution as solutions
+
+    solutions.solve(solution, workspace)
+
+
+@app.command()
+@guarded
+def prepare() -> None:
+    """Compile the grader while the image is built, so that no trial has to."""
+    from soundproof.kernel.build import worker_program
+    from soundproof.kernel.project import load_project
+
+    project = os.environ.get(PROJECT_VARIABLE)
+    say(str(worker_program(load_project(Path(project) if project else None).toolchain)))
+
+
+def _show(verdict: Verdict) -> None:
+    say(f"{': '.join(filter(None, (verdict.status, verdict.reason)))}\n{verdict.message}".rstrip())

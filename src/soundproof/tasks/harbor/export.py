@@ -1,0 +1,103 @@
+"""Tasks in, a Harbor dataset out."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from soundproof.errors import InputError
+from soundproof.rows import write_values
+from soundproof.task import Task
+from soundproof.tasks.harbor.settings import HarborSettings, json_text
+
+if TYPE_CHECKING:
+    from soundproof.tasks.harbor.facts import Facts
+
+
+@dataclass
+class Exported:
+    image: str
+    """The name to build `image/` under."""
+    names: dict[str, str] = field(default_factory=dict)
+    """Each exported task's folder under `tasks/`, by its id."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """Why a task could not be exported, by its id."""
+    warnings: list[str] = field(default_factory=list)
+
+
+def export_harbor(
+    tasks: Iterable[Task],
+    out: str | Path,
+    settings: HarborSettings | None = None,
+    *,
+    project: str | Path | None = None,
+    left_out: Iterable[Mapping[str, Any]] = (),
+) -> Exported:
+    """Writes a Harbor dataset to `out`, which must be empty or an earlier export. Needs no Lean.
+
+    Args:
+        project: The Lake project that the tasks import from.
+        left_out: Rows of `id`, `cause` and `detail` from validation, for the dataset card.
+    """
+    from soundproof.tasks.harbor import card, facts, folder, image, output, solution
+    from soundproof.tasks.harbor.project import slice_project
+
+    settings, tasks = settings or HarborSettings(), sorted(tasks, key=lambda task: task.id)
+    for name, count in Counter(facts.safe_name(task.id) for task in tasks).items():
+        if count > 1:
+            raise InputError(f"{count} tasks would be named {name}; give each its own id")
+    with output.drafting(Path(out)) as draft:
+        sliced = slice_project(Path(project) if project else None, tasks)
+        context = image.image_files(sliced, lean=any(task.kind == "lean" for task in tasks))
+        result = Exported(settings.image or image.image_tag(settings.name, context))
+        rows = []
+        for task in tasks:
+            try:
+                proof = solution.solution_files(task, bundle=settings.bundle_solutions)
+                row = facts.Facts.of(task, solution.how_shipped(proof), sliced.holds_original(task))
+                files = folder.task_files(task, row, settings, result.image)
+                files |= {f"solution/{path}": text for path, text in proof.items()}
+                encoded = {path: text.encode() for path, text in files.items()}
+            except InputError as error:
+                result.failed[task.id] = str(error)
+            except ValueError:
+                result.failed[task.id] = "it holds text that is not valid Unicode"
+            else:
+                output.write_files(draft / "tasks" / row.name, encoded)
+                result.names[task.id] = row.name
+                rows.append(row)
+        if not rows:
+            causes = [f"{task_id}: {cause}" for task_id, cause in result.failed.items()]
+            raise InputError("; ".join(["there is no task to export", *causes[:3]]))
+        kept = [task for task in tasks if task.id in result.names]
+        failed = [{"id": task_id, "cause": "not exported"} for task_id in result.failed]
+        documents = {
+            "README.md": card.dataset_card(kept, rows, [*left_out, *failed], settings, result.image),
+            "registry.json": _registry(rows, settings),
+            "licences/soundproof.LICENSE": image.own_licence().decode(),
+        }
+        output.write_files(draft, documents | card.licence_files(kept))
+        output.write_files(draft / "image", context)
+        write_values(draft / "manifest.parquet", rows)
+    if sliced.modules and not project:
+        example = ".".join(min(sliced.modules))
+        result.warnings.append(f"tasks import {example}, which the image lacks; give --project")
+    if exposed := sum(row.original_in_image for row in rows):
+        result.warnings.append(f"the agent can read the original proof of {exposed:,} tasks; see README.md")
+    if unchecked := sum(row.kind == "lean" and row.validation == "not validated" for row in rows):
+        result.warnings.append(f"{unchecked:,} Lean tasks have not been through `soundproof tasks validate`")
+    return result
+
+
+def _registry(rows: list[Facts], settings: HarborSettings) -> str:
+    published = {"git_url": settings.git_url} if settings.git_url else {}
+    dataset = {
+        "name": settings.name,
+        "version": settings.version,
+        "description": f"{len(rows):,} proof tasks, graded by Soundproof",
+        "tasks": [{"name": row.name, "path": f"tasks/{row.name}", **published} for row in rows],
+    }
+    return json_text([dataset])

@@ -1,0 +1,104 @@
+"""The files of one Harbor task."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import tomli_w
+
+from soundproof.prompt import task_prompt
+from soundproof.task import Task
+from soundproof.tasks.harbor.facts import Facts
+from soundproof.tasks.harbor.settings import (
+    MODEL_VARIABLE,
+    PROSE_FILE,
+    WORKSPACE,
+    Exam,
+    Grading,
+    HarborSettings,
+)
+
+_JUDGE_VARIABLES = ("CHAT_BASE_URL", "CHAT_API_KEY", "OPENAI_BASE_URL", "OPENAI_API_KEY", MODEL_VARIABLE)
+_TEST = """#!/bin/sh
+rm -f /logs/verifier/reward.txt /logs/verifier/reward.json
+exec soundproof harbor verify /tests/task.json
+"""
+_CHECK = """#!/bin/sh
+here=$(dirname "$0")
+exec soundproof harbor check "$here/task.json" --workspace "$here"
+"""
+_LEAN_RULES = f"""
+## What to hand in
+
+Write plain Lean, with no Markdown, in `{WORKSPACE}/Submission.lean`. A long proof may be split into modules
+under `{WORKSPACE}/Submission/`: `Submission/Basic.lean` is imported as `Submission.Basic`. Only these files
+are graded, in a fresh sandbox. They must be regular UTF-8 `.lean` files, not links.
+
+`{WORKSPACE}/Challenge.lean` holds the code to complete. Run `sh {WORKSPACE}/check.sh` to check your work.
+There is no network.
+
+Lean's kernel checks the proof against the statement as given. Using `sorry` or an axiom that is not
+permitted scores 0, and `native_decide` adds such an axiom. Checking may take {{limits.timeout:g}} s of CPU time
+and {{limits.memory_mb}} MB of memory.
+"""
+_PROSE_RULES = f"""Solve the problem below, and write a complete proof in `{WORKSPACE}/{PROSE_FILE}`, as UTF-8 text.
+Only that file is graded, from 0 to 7. `sh {WORKSPACE}/check.sh` says whether it can be read; it does not
+judge the proof. There is no network.
+
+## Problem
+
+"""
+
+
+def task_files(task: Task, facts: Facts, settings: HarborSettings, image: str) -> dict[str, str]:
+    """Everything but `solution/`. No script holds any text of the task."""
+    private = {"reference": None, "reference_source": None, "metadata": {}, "limits": None}
+    exam = Exam(task=task.model_copy(update=private), grading=settings.grading(task))
+    files = {
+        "task.toml": tomli_w.dumps(_config(facts, exam.grading, settings, image)),
+        "tests/task.json": exam.text(),
+        "tests/test.sh": _TEST,
+        "environment/task.json": exam.for_the_agent().text(),
+        "environment/check.sh": _CHECK,
+    }
+    if task.kind == "informal":
+        return files | {"instruction.md": f"{_PROSE_RULES}{task_prompt(task).rstrip()}\n"}
+    rules = _LEAN_RULES.format(limits=exam.grading.limits)
+    files["instruction.md"] = f"{task_prompt(task, as_reply=False)}\n{rules}"
+    files["environment/Challenge.lean"] = task.challenge or ""
+    if task.context:
+        files["environment/Context.lean"] = task.context
+    return files
+
+
+def _config(facts: Facts, grading: Grading, settings: HarborSettings, image: str) -> dict[str, Any]:
+    lean = facts.kind == "lean"
+    machine = {
+        "cpus": settings.cpus,
+        "memory_mb": settings.memory_mb,
+        "storage_mb": settings.storage_mb,
+        "workdir": WORKSPACE,
+        "network_mode": "no-network",
+    }
+    if grading.limits and grading.limits.memory_mb >= settings.memory_mb:
+        machine["memory_mb"] = grading.limits.memory_mb + 2048
+    # With no image of its own, the verifier gets the agent's, and Harbor uploads `tests/` to it.
+    verifier = {"timeout_sec": grading.harbor_seconds, "environment_mode": "separate", "environment": machine}
+    if not lean:
+        verifier["environment"] = machine | {"network_mode": "public"}
+        verifier["env"] = {name: f"${{{name}:-}}" for name in _JUDGE_VARIABLES}
+    submitted = ("Submission.lean", "Submission") if lean else (PROSE_FILE,)
+    return {
+        "schema_version": "1.4",
+        "artifacts": [f"{WORKSPACE}/{name}" for name in submitted],
+        "task": {
+            "name": f"{settings.org}/{facts.name}",
+            "version": settings.version,
+            "description": f"{'A Lean 4 proof' if lean else 'A proof in prose'}: {facts.id}",
+            "keywords": ["mathematics", "lean4" if lean else "rubric"],
+        },
+        "metadata": facts.model_dump(exclude={"name"}, exclude_none=True),
+        "agent": {"timeout_sec": float(settings.agent_timeout)},
+        "environment": {"docker_image": image, **machine},
+        "verifier": verifier,
+    }

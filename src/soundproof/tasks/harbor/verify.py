@@ -1,0 +1,109 @@
+"""Grades a workspace, for Harbor's verifier and for the agent's own check."""
+
+from __future__ import annotations
+
+import os
+import stat
+import time
+from pathlib import Path
+
+from soundproof.engine import Engine
+from soundproof.errors import SetupError
+from soundproof.rows import json_line
+from soundproof.rows.write import replacing
+from soundproof.rubric import Panel
+from soundproof.submission import BadSubmission, read_submission
+from soundproof.task import Attempt, Limits, Task
+from soundproof.tasks.harbor.settings import MODEL_VARIABLE, PROJECT_VARIABLE, PROSE_FILE, Exam, Grading
+from soundproof.verdict import Verdict
+
+
+def verify(task_file: Path, workspace: Path, logs: Path) -> Verdict:
+    """Writes `verdict.json` in `logs`, and `reward.txt` unless the grader is at fault."""
+    for name in ("reward.txt", "reward.json", "verdict.json"):
+        (logs / name).unlink(missing_ok=True)
+    verdict = grade_workspace(Exam.read(task_file), workspace)
+    with replacing(logs / "verdict.json") as out:
+        out.write(json_line(verdict))
+    if verdict.reward is not None:
+        with replacing(logs / "reward.txt") as out:
+            out.write(f"{verdict.reward}\n".encode())
+    return verdict
+
+
+def grade_workspace(exam: Exam, workspace: Path) -> Verdict:
+    task = exam.task.model_copy(update={"limits": exam.grading.limits})
+    blank = Attempt(task_id=task.id, proof="")
+    try:
+        if task.kind == "informal":
+            return _grade_prose(task, exam.grading, read_prose(workspace, task.id))
+        return _grade_lean(task, exam.grading, read_submission(workspace, task.id, task.limits or Limits()))
+    except BadSubmission as bad:
+        return Verdict.rejected(blank, bad.reason, bad.message)
+
+
+def read_prose(workspace: Path, task_id: str) -> Attempt:
+    """Raises `BadSubmission`."""
+    file, most = workspace / PROSE_FILE, Limits().attempt_mb
+    if not os.path.lexists(file):
+        raise BadSubmission("bad_submission", f"there is no {PROSE_FILE}")
+    status = file.lstat()
+    if not stat.S_ISREG(status.st_mode):
+        raise BadSubmission("bad_submission", f"{PROSE_FILE} is not a regular file")
+    if status.st_size > most << 20:
+        raise BadSubmission("resource_limit", f"{PROSE_FILE} is larger than {most} MB")
+    try:
+        return Attempt(task_id=task_id, proof=file.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise BadSubmission("bad_submission", f"{PROSE_FILE} is not UTF-8") from None
+    except PermissionError:
+        raise BadSubmission("bad_submission", f"{PROSE_FILE} may not be read") from None
+
+
+def _grade_prose(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
+    panel = Panel.of(grading.judge)
+    if model := os.environ.get(MODEL_VARIABLE, "").strip():
+        judges = tuple(judge.model_copy(update={"model": model}) for judge in panel.judges)
+        panel = panel.model_copy(update={"judges": judges})
+    with Engine([task], judge=panel, credit=grading.credit) as engine:
+        verdict = _within(grading.grade_seconds, engine, attempt)
+    return verdict or Verdict.error(attempt, "grader_fault", "the judge did not answer in time")
+
+
+def _grade_lean(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
+    began = time.monotonic()
+    with _started(task, grading) as engine:
+        # A blank attempt loads the challenge, so that all the time after it is the submission's.
+        blank = Attempt(task_id=task.id, proof="")
+        ready = _within(grading.setup_seconds - (time.monotonic() - began), engine, blank)
+        if ready is None:
+            late = f"the challenge did not load in {grading.setup_seconds:g} s"
+            return Verdict.error(attempt, "grader_fault", late)
+        if ready.status == "error":
+            return ready
+        verdict = _within(grading.grade_seconds, engine, attempt)
+    late = f"checking did not finish in {grading.grade_seconds:g} s"
+    return verdict or Verdict.rejected(attempt, "resource_limit", late)
+
+
+def _started(task: Task, grading: Grading) -> Engine:
+    project, faults = os.environ.get(PROJECT_VARIABLE) or None, []
+    for sandbox in grading.sandboxes:
+        engine = Engine([task], project=project, credit=grading.credit, sandbox=sandbox)
+        try:
+            engine.start()
+        except SetupError as error:
+            engine.close()
+            faults.append(str(error))
+        else:
+            return engine
+    raise SetupError("\n".join(dict.fromkeys(faults)))
+
+
+def _within(seconds: float, engine: Engine, attempt: Attempt) -> Verdict | None:
+    future = engine.submit(attempt)
+    try:
+        return future.result(seconds)
+    except TimeoutError:
+        future.cancel()
+        return None
