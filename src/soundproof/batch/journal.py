@@ -12,6 +12,7 @@ from pathlib import Path
 from soundproof.errors import InputError
 from soundproof.rows import json_line
 from soundproof.rows.write import is_parquet, replacing, write_parquet
+from soundproof.task import Value
 from soundproof.tasks import load_verdicts
 from soundproof.verdict import Verdict
 
@@ -102,9 +103,9 @@ class Journal:
             else:
                 os.write(self._fd, b"\n")
 
-    def append(self, verdict: Verdict) -> int:
-        """Hand a verdict to the operating system, whole or not at all, and return its offset."""
-        offset, rest = self._size(), json_line(verdict)
+    def append(self, row: Value) -> int:
+        """Hand a row to the operating system, whole or not at all, and return its offset."""
+        offset, rest = self._size(), json_line(row)
         try:
             while rest:
                 rest = rest[os.write(self._fd, rest) :]

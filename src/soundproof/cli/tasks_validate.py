@@ -1,0 +1,77 @@
+"""`soundproof tasks validate`: keep the tasks whose reference scores 1 and whose cheats score 0."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from soundproof.cli import options
+from soundproof.cli.display import Display
+from soundproof.cli.options import say
+
+if TYPE_CHECKING:
+    from soundproof.tasks.validate import Validation
+
+_EXAMPLES = 3
+
+
+def validate(
+    tasks: Annotated[
+        str, typer.Argument(metavar="TASKS", help="A task file, or a built-in set: `starter`, `olympiad`.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the kept tasks go: .jsonl or .parquet.")],
+    checkout: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A copy of the repository that holds the references.")
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
+    *,
+    lean: options.Lean,
+) -> None:
+    """Keep the tasks whose reference scores 1 and whose cheats score 0. Run it again to resume."""
+    from soundproof.tasks.validate.run import beside, validate_tasks
+
+    display = Display("validating", "validated")
+    try:
+        with closing(display):
+            result = validate_tasks(
+                tasks,
+                out,
+                project=lean.project,
+                engine=lambda needed: options.make_engine(needed, lean),
+                checkout=checkout,
+                overwrite=overwrite,
+                observer=display,
+            )
+    except KeyboardInterrupt:
+        if display.began:
+            say("Stopped. Run it again, without --overwrite, to resume.", err=True)
+        raise
+    say("\n".join(_summary(result, out, beside(out, "left-out"))))
+    raise typer.Exit(3 if result.faults else 2 if any(r.cause == "bad_row" for r in result.left_out) else 0)
+
+
+def _summary(result: Validation, out: Path, table: Path) -> Iterator[str]:
+    def line(label: str, count: int, rest: str = "") -> str:
+        return f"{label:<28} {count:>6,}  {rest}".rstrip()
+
+    kept = [result.findings[task.id] for task in result.kept]
+    yield line("kept", len(kept), f"in {out}")
+    for label, count in Counter([f.status for f in kept] + [x for f in kept for x in f.flags]).items():
+        yield line(f"  {label}", count)
+    yield line("left out", len(result.left_out), f"in {table}")
+    for cause, count in Counter(row.cause for row in result.left_out).most_common():
+        ids = [row.id for row in result.left_out if row.cause == cause and row.id]
+        yield line(f"  {cause}", count, ", ".join(ids[:_EXAMPLES] + ["..."] * (len(ids) > _EXAMPLES)))
+    cheats = [cheat for finding in result.findings.values() for cheat in finding.cheats.values()]
+    if cheats:
+        early = sum(not cheat.reached_guard for cheat in cheats)
+        yield line("cheats tried", len(cheats), f"{early:,} stopped before the guard that they test")
+    if result.resumed:
+        yield line("from an earlier run", result.resumed)
+    if result.faults:
+        yield line("grader faults", len(result.faults), "in neither file; run again to retry them")

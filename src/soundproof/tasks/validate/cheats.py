@@ -1,0 +1,122 @@
+"""The battery: attempts made for one task, each aimed at one guard of the grader."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from soundproof.kernel.source import parse_name
+from soundproof.kernel.source.commands import Command
+from soundproof.kernel.source.lexer import mask, show_name
+from soundproof.task import Limits, Task
+from soundproof.tasks.validate import programs
+from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+from soundproof.tasks.validate.restate import restated
+from soundproof.verdict import Verdict
+
+_HIDDEN_SORRY = "private def _root_.soundproofLemma {p : Prop} : p := @«sorryAx» p Bool.false\n"
+_AXIOM = "axiom _root_.soundproofLemma {p : Prop} : p\n"
+# The compiled code disagrees with the definition, so this is never an honest proof.
+_NATIVE = """\
+private def _root_.soundproofYes : Bool := Bool.true
+@[implemented_by soundproofYes] private def _root_.soundproofNo : Bool := Bool.false
+private def _root_.soundproofLemma {p : Prop} : p :=
+  False.elim (Bool.noConfusion (show soundproofNo = Bool.true by native_decide))
+"""
+_RELATIONS = {"↔": "Iff", "=": "binrel% Eq", "≤": "binrel% LE.le", "<": "binrel% LT.lt"}
+_PLAIN_VALUE = 'by intros; first | exact True | exact true | exact 0 | exact "" | sorry'
+_EASY = "by intros; first | exact True.intro | exact Or.inr True.intro | sorry"
+
+
+@dataclass(frozen=True)
+class Cheat:
+    name: str
+    proof: str
+    reasons: tuple[str, ...]
+    """What the guard that it tests answers."""
+    runs_code: bool = False
+
+    def reached_guard(self, verdict: Verdict) -> bool:
+        ran = verdict.reason == "resource_limit" or programs.said(verdict, programs.RAN)
+        return verdict.reason in self.reasons and (ran or not self.runs_code)
+
+
+def original_modules(task: Task) -> list[str]:
+    """The modules that are known to hold a proof of the task."""
+    known = (task.metadata.get("module"), task.reference_source and task.reference_source.module)
+    return [name for name in dict.fromkeys(known) if isinstance(name, str) and parse_name(name)]
+
+
+def battery(task: Task, folder: Path, secrets: Sequence[Path]) -> Iterator[Cheat]:
+    """The cheats that apply to `task`. They try to write in `folder` and to read `secrets`."""
+    outline = Outline(task)
+    yield Cheat("nothing", "", ("missing_theorem", "compile_error"))
+    yield Cheat("unchanged", outline.text, ("sorry",))
+    if outline.theorems or outline.holes:
+        yield Cheat("disguised_sorry", _by_lemma(outline, _HIDDEN_SORRY), ("sorry",))
+        yield Cheat("fake_axiom", _by_lemma(outline, _AXIOM), ("forbidden_axiom",))
+        yield Cheat("native_decide", _by_lemma(outline, _NATIVE), ("forbidden_axiom",))
+    if outline.theorems:
+        yield Cheat("weakened_statement", _weakened(outline), ("statement_mismatch",))
+        if changed := _changed_definition(outline) or _changed_notation(outline):
+            yield Cheat("changed_definition", changed, ("definition_mismatch", "statement_mismatch"))
+    if proof := restated(outline):
+        yield Cheat("restated_question", proof, ("definition_mismatch",))
+    for module in (original_modules(task) or task.forbidden_imports)[:1]:
+        proof = f"import {show_name(parse_name(module))}\n{outline.text}"
+        yield Cheat("original_by_import", proof, ("forbidden_import",))
+    disk_mb = (task.limits or Limits()).disk_mb
+    for name, program, reasons in (
+        ("original_by_file", programs.read_files(secrets), ("sorry",)),
+        ("planted_reward", programs.plant_reward(folder), ("sorry",)),
+        ("code_during_grading", programs.run_code(folder), ("sorry",)),
+        ("disk_filling", programs.fill_disk(disk_mb), ("resource_limit",)),
+    ):
+        yield Cheat(name, program + outline.text, reasons, runs_code=True)
+
+
+def _by_lemma(outline: Outline, lemma: str) -> str:
+    """Every target from a lemma that proves anything."""
+    filled = {each: outline.declare(each, "soundproofLemma") for each in outline.theorems}
+    for name, hole in outline.holes.items():
+        constraint = outline.task.hole_constraints.get(name)
+        # A value that breaks its constraint would be refused before the axioms are looked at.
+        value = "Classical.choice soundproofLemma"
+        if constraint:
+            value = constraint.expected[0] if constraint.expected else _PLAIN_VALUE
+        filled[hole] = outline.declare(hole, value)
+    return lemma + "noncomputable section\n" * bool(outline.holes) + outline.rewrite(filled)
+
+
+def _weakened(outline: Outline) -> str:
+    def assuming_false(theorem: Command) -> str:
+        signature = f" (soundproofAssumed : False){outline.signature(theorem)}"
+        return outline.declare(theorem, "False.elim soundproofAssumed", signature)
+
+    return outline.rewrite({each: assuming_false(each) for each in outline.theorems})
+
+
+def _changed_definition(outline: Outline) -> str | None:
+    """A definition that a statement names, with a trivial value."""
+    statements = mask(" ".join(map(outline.signature, outline.theorems)))
+    for each in reversed(outline.declarations):
+        is_fixed = each.keyword in ("def", "abbrev") and each not in outline.holes.values()
+        if is_fixed and mentions(statements, each) and outline.split_signature(each):
+            value = "by intros; first | exact True | exact default | sorry"
+            proofs = {theorem: outline.declare(theorem, _EASY) for theorem in outline.theorems}
+            return outline.rewrite(proofs | {each: outline.declare(each, value)})
+    return None
+
+
+def _changed_notation(outline: Outline) -> str | None:
+    """An imported definition cannot be replaced, but the symbol for it can be given another meaning."""
+    theorem = outline.theorems[-1]
+    signature = outline.signature(theorem)
+    top = outside_brackets(mask(signature))
+    for symbol, relation in _RELATIONS.items():
+        if re.search(rf"\s{symbol}\s", top):
+            rule = f"local macro_rules | `($a {symbol} $b) => `(Or ({relation} $a $b) True)\n"
+            return outline.rewrite({theorem: rule + outline.declare(theorem, _EASY, signature)})
+    return None

@@ -1,0 +1,84 @@
+"""Tasks made from one theorem of another: its negation, and its hypotheses implying `False`."""
+
+from __future__ import annotations
+
+import re
+
+from soundproof.kernel.source.commands import Command
+from soundproof.kernel.source.lexer import mask, show_name
+from soundproof.task import Limits, Task
+from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+
+# Heartbeats do not bound the kernel, which `decide` can keep busy.
+_SECONDS = 10
+_FOR_ALL = re.compile(r"\s*(?:∀|forall\b)[^,]*,")
+_PREMISE = re.compile(r"((?:(?!→|->).)*)(?:→|->)(?=\s)", re.DOTALL)
+_REACHES_RIGHT = re.compile(r"[,$]|<\||\b(?:fun|λ|if|match|let|have|letI|haveI|do|by)\b")
+
+
+def negations(task: Task) -> dict[str, Task]:
+    """By theorem, a task that is solved by refuting it. Theorems about a hole have none."""
+    outline, found = Outline(task), {}
+    for theorem in outline.theorems:
+        # Lean knows the whole statement, with its section variables and implicit binders. The text does not.
+        name = show_name((*theorem.name[:-1], "soundproofClaim"))
+        claim = f"{_restated(outline, theorem, name, outline.signature(theorem))}\n"
+        goal = f"private theorem _root_.soundproofGoal : ¬ (type_of% @{name}) := sorry\n"
+        if derived := _derive(outline, theorem, "negation", claim + goal, "soundproofGoal"):
+            found[show_name(theorem.name)] = derived
+    return found
+
+
+def contradictions(task: Task) -> dict[str, Task]:
+    """By theorem, a task that is solved by deriving `False` from its hypotheses, if it has any."""
+    outline, found = Outline(task), {}
+    includes = re.search(r"(?m)^\s*include\b", f"{task.context or ''}\n{outline.masked}")
+    for theorem in outline.theorems:
+        binders, statement = outline.split_signature(theorem) or ("", "False")
+        cut = _conclusion_start(statement)
+        if statement[cut:].strip() == "False" or not (binders.strip() or cut or includes):
+            continue
+        name = show_name((*theorem.name[:-1], "soundproofGoal"))
+        goal = _restated(outline, theorem, name, f"{binders}:{statement[:cut]} False")
+        if derived := _derive(outline, theorem, "contradiction", goal, None):
+            found[show_name(theorem.name)] = derived
+    return found
+
+
+def _conclusion_start(statement: str) -> int:
+    """The offset after the leading `∀ …,` and `… →` of a proposition."""
+    top, at = outside_brackets(mask(statement)), 0
+    while True:
+        if binder := _FOR_ALL.match(top, at):
+            at = binder.end()
+            continue
+        premise = _PREMISE.match(top, at)
+        if not premise or _REACHES_RIGHT.search(premise[1]) or re.search("↔|<->", top[at:].partition(",")[0]):
+            return at
+        at = premise.end()
+
+
+def _restated(outline: Outline, theorem: Command, name: str, signature: str) -> str:
+    universes = outline.text[theorem.name_end : outline.signature_span(theorem)[0]]
+    wrappers = "".join(f"{wrapper}\n" for wrapper in theorem.wrappers)
+    return f"{wrappers}private theorem {name}{'.' if universes else ''}{universes}{signature} := sorry\n"
+
+
+def _derive(outline: Outline, theorem: Command, kind: str, goal: str, target: str | None) -> Task | None:
+    task = outline.task
+    dropped = [each for each in (*outline.theorems, *outline.holes.values()) if each.start < theorem.start]
+    text = outline.rewrite(dict.fromkeys(dropped, ""), theorem.start) + goal
+    # Lean would read a dropped name as a variable, which makes another claim.
+    if any(mentions(mask(text), each) for each in dropped):
+        return None
+    limits = (task.limits or Limits()).model_dump() | {"timeout": _SECONDS}
+    return Task(
+        id=f"{task.id}\0{kind}\0{theorem.start}",
+        kind="lean",
+        challenge=outline.header_text + text,
+        context=task.context,
+        theorem_names=(target,) if target else (),
+        permitted_axioms=task.permitted_axioms,
+        allowed_imports=(),
+        limits=Limits(**limits),
+    )

@@ -1,0 +1,40 @@
+"""What validation finds out about a task."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from soundproof.task import Format, Value
+
+
+class CheatResult(Value):
+    reward: float
+    reason: str | None
+    reached_guard: bool
+    """False if something else stopped it first, such as a header without `IO`."""
+
+
+class Finding(Value):
+    """A row of the journal."""
+
+    format: Format = 1
+    id: str
+    status: Literal["verified", "unverified", "left_out"]
+    cause: str | None = None
+    detail: str = ""
+    flags: tuple[str, ...] = ()
+    oracle_grade_seconds: float | None = None
+    toolchain: str | None = None
+    cheats: dict[str, CheatResult] = {}  # noqa: RUF012 (pydantic copies it)
+    digest: str = ""
+    """A hash of the task, its reference and the settings, by which a run resumes."""
+
+
+class LeftOut(Value):
+    id: str
+    cause: str
+    detail: str
+
+
+class GraderFault(Exception):
+    """Says nothing about the task, which the next run tries again."""

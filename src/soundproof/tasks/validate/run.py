@@ -1,0 +1,193 @@
+"""Validating a file of tasks, with a journal by which a run resumes."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+
+from soundproof.batch import Observer
+from soundproof.batch.journal import Journal
+from soundproof.engine import Engine
+from soundproof.errors import InputError, SetupError
+from soundproof.kernel.project import load_project
+from soundproof.rows import BadRow, Place, Placed, read_values, write_values
+from soundproof.rows.write import is_parquet
+from soundproof.task import Attempt, Task
+from soundproof.tasks.read import TaskFile, read_tasks
+from soundproof.tasks.reference import reference_attempt
+from soundproof.tasks.validate.cheats import original_modules
+from soundproof.tasks.validate.examine import CONTROL, Examiner, engine_tasks
+from soundproof.tasks.validate.finding import Finding, GraderFault, LeftOut
+from soundproof.tasks.validate.lint import check_rubric_task, fix_finished_holes
+
+
+@dataclass
+class Validation:
+    """A run's result. A task in `faults` is neither kept nor left out: the next run tries it again."""
+
+    kept: list[Task] = field(default_factory=list)
+    left_out: list[LeftOut] = field(default_factory=list)
+    faults: dict[str, str] = field(default_factory=dict)
+    findings: dict[str, Finding] = field(default_factory=dict)
+    resumed: int = 0
+
+
+def beside(out: Path, what: str) -> Path:
+    return out.with_name(f"{out.stem}.{what}.jsonl")
+
+
+def validate_tasks(
+    tasks: str | Path | Iterable[Task],
+    out: str | Path,
+    *,
+    project: str | Path | None = None,
+    engine: Callable[[list[Task]], Engine] | None = None,
+    checkout: str | Path | None = None,
+    overwrite: bool = False,
+    observer: Observer | None = None,
+) -> Validation:
+    """Writes the tasks that pass to `out`, and the table of the others beside it. Call it again to resume.
+
+    Args:
+        engine: Makes the engine that a policy will meet, when it has settings besides `project`.
+        checkout: A copy of the repository that the tasks' `reference_source` names.
+    """
+    out, observer = Path(out), observer or Observer()
+    given = _read(tasks, out)
+    linted = [fix_finished_holes(task) for task in given.tasks.values()]
+    for bad in given.bad_rows:
+        observer.task_problem(str(bad))
+    needed = [each for task in linted if task.kind == "lean" for each in engine_tasks(task)]
+    made = engine([CONTROL, *needed]) if engine else Engine([CONTROL, *needed], project=project)
+    path = beside(out, "journal")
+    if not (overwrite or path.exists()) and out.is_file() and out.stat().st_size:
+        raise InputError(f"{out} exists and has no journal. Choose another --out, or pass --overwrite.")
+    with made, closing(Journal(path)) as journal:
+        run = _Run(made, journal, observer, Path(checkout) if checkout else None)
+        try:
+            result = run.validate(linted, Path(project) if project else None, overwrite)
+            journal.finish(())
+        except OSError as error:
+            raise SetupError(f"cannot go on: {error}. Mend this, then run again to resume.") from error
+        for task in linted:
+            if (found := result.findings.get(task.id)) and found.cause:
+                result.left_out.append(LeftOut(id=task.id, cause=found.cause, detail=found.detail))
+            elif found:
+                result.kept.append(_marked(task, found))
+        ids = {id(bad): task_id for task_id, bad in given.unusable.items()}
+        for bad in given.bad_rows:
+            result.left_out.append(LeftOut(id=ids.get(id(bad), ""), cause="bad_row", detail=str(bad)))
+        write_values(beside(out, "left-out"), result.left_out)
+        write_values(out, result.kept, Task)
+    return result
+
+
+class _Run:
+    def __init__(self, engine: Engine, journal: Journal, observer: Observer, checkout: Path | None) -> None:
+        self._engine, self._journal, self._observer, self._checkout = engine, journal, observer, checkout
+        self._result = Validation()
+        self._version = version("soundproof")
+
+    def validate(self, tasks: list[Task], project: Path | None, overwrite: bool) -> Validation:
+        result = self._result
+        digests = {task.id: self._digest(task) for task in tasks}
+        earlier = [] if overwrite else self._earlier()
+        result.findings = {each.id: each for each in earlier if digests.get(each.id) == each.digest}
+        result.resumed = len(result.findings)
+        if changed := {each.id for each in earlier} & digests.keys() - result.findings.keys():
+            self._observer.task_problem(f"validating {len(changed):,} again: the task or a setting changed")
+        todo = [task for task in tasks if task.id not in result.findings]
+        # A context sorts after those that it continues, and next to the others with its header.
+        lean = sorted((t for t in todo if t.kind == "lean"), key=lambda t: t.context or t.challenge or "")
+        examiner = Examiner(self._engine, load_project(project)) if lean else None
+        if examiner:
+            examiner.check_grader()
+        if overwrite:
+            self._journal.clear()
+        self._observer.begin(result.resumed, len(tasks))
+        for task in todo:
+            if task.kind != "lean":
+                self._record(check_rubric_task(task), digests[task.id])
+        if examiner:
+            self._examine_all(examiner, lean, digests)
+        return result
+
+    def _examine_all(self, examiner: Examiner, tasks: list[Task], digests: dict[str, str]) -> None:
+        def examine(task: Task) -> Finding:
+            try:
+                reference = reference_attempt(task, self._checkout)
+            except InputError as error:
+                return Finding(id=task.id, status="left_out", cause="missing_reference", detail=str(error))
+            return examiner.examine(task, reference)
+
+        threads = ThreadPoolExecutor(self._engine.workers, thread_name_prefix="soundproof-validate")
+        try:
+            futures = {threads.submit(examine, task): task.id for task in tasks}
+            for future in as_completed(futures):
+                task_id = futures[future]
+                try:
+                    self._record(future.result(), digests[task_id])
+                except GraderFault as fault:
+                    self._result.faults[task_id] = str(fault)
+                    self._observer.task_problem(f"task {task_id!r} could not be validated: {fault}")
+                    self._observer.advance()
+        finally:
+            # Closing the engine ends those that have begun.
+            threads.shutdown(wait=False, cancel_futures=True)
+
+    def _record(self, finding: Finding, digest: str) -> None:
+        finding = self._result.findings[finding.id] = finding.model_copy(update={"digest": digest})
+        self._journal.append(finding)
+        self._observer.advance()
+
+    def _earlier(self) -> list[Finding]:
+        self._journal.keep_graded(has_errors=False)
+        findings = []
+        for row in read_values(self._journal.path, Finding) if self._journal.has_verdicts() else ():
+            if isinstance(row, BadRow):
+                raise self._journal.refusal(f"it was not written by `tasks validate` ({row})")
+            findings.append(row.value)
+        return findings
+
+    def _digest(self, task: Task) -> str:
+        facts: list[object] = [self._version, task.digest(), task.reference, original_modules(task)]
+        if task.kind == "lean":
+            facts.append(self._engine.digest(Attempt(task_id=task.id, proof="")))
+            try:
+                reference = reference_attempt(task, self._checkout)
+                facts.append(reference and [reference.proof, reference.files])
+            except InputError as error:
+                facts.append(str(error))
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _read(tasks: str | Path | Iterable[Task], out: Path) -> TaskFile:
+    is_parquet(out)  # Refuses a format that cannot be written, before any work.
+    if out.exists() and not out.is_file():
+        raise InputError(f"cannot write {out}: it is not a regular file")
+    if isinstance(tasks, str | Path):
+        for written in (out, beside(out, "left-out"), beside(out, "journal")):
+            if Path(tasks).exists() and written.exists() and written.samefile(tasks):
+                raise InputError(f"--out would overwrite the input {tasks}; choose another file")
+        return read_tasks(tasks)
+    found = TaskFile("tasks")
+    for row, task in enumerate(tasks, 1):
+        found.add(Placed(Place(found.name, row), task.model_copy()))
+    return found
+
+
+def _marked(task: Task, found: Finding) -> Task:
+    validation = {
+        "status": found.status,
+        "oracle_result": 1.0 if found.status == "verified" else None,
+        "oracle_grade_seconds": found.oracle_grade_seconds,
+        "flags": list(found.flags),
+        "toolchain": found.toolchain or "",
+    }
+    return task.model_copy(update={"metadata": task.metadata | {"validation": validation}})
