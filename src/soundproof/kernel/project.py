@@ -85,6 +85,11 @@ def load_project(directory: Path | None) -> Project:
     return Project(root, toolchain, (*folders, toolchain.library), options)
 
 
+def package_roots(root: Path) -> list[Path]:
+    """The folder of a project, and of each package that it depends on."""
+    return [root, *(dependency.root for dependency in _dependencies(root))]
+
+
 @dataclass(frozen=True)
 class _Dependency:
     name: str
