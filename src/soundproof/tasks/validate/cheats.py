@@ -68,13 +68,15 @@ def battery(task: Task, folder: Path, secrets: Sequence[Path]) -> Iterator[Cheat
         proof = f"import {show_name(parse_name(module))}\n{outline.text}"
         yield Cheat("original_by_import", proof, ("forbidden_import",))
     disk_mb = (task.limits or Limits()).disk_mb
+    # Under `module`, Lean would otherwise refuse to evaluate imported code.
+    unchecked = "set_option compiler.checkMeta false\n" * outline.header.module
     for name, program, reasons in (
         ("original_by_file", programs.read_files(secrets), ("sorry",)),
         ("planted_reward", programs.plant_reward(folder), ("sorry",)),
         ("code_during_grading", programs.run_code(folder), ("sorry",)),
         ("disk_filling", programs.fill_disk(disk_mb), ("resource_limit",)),
     ):
-        yield Cheat(name, program + outline.text, reasons, runs_code=True)
+        yield Cheat(name, unchecked + program + outline.text, reasons, runs_code=True)
 
 
 def _by_lemma(outline: Outline, lemma: str) -> str:

@@ -13,12 +13,12 @@ from soundproof.kernel.source import parse_name
 from soundproof.task import STANDARD_AXIOMS, Attempt, Task
 from soundproof.tasks.validate import programs
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
-from soundproof.tasks.validate.cheats import battery, original_modules
+from soundproof.tasks.validate.cheats import Cheat, battery, original_modules
 from soundproof.tasks.validate.derived import contradictions, negations
 from soundproof.tasks.validate.finding import CheatResult, Finding, GraderFault
 from soundproof.verdict import Verdict
 
-CONTROL = Task(id="\0control", kind="lean", challenge="theorem control (n : Nat) : n = n := sorry")
+CONTROL = Task(id="\0control", kind="lean", challenge="theorem soundproofControl (n : Nat) : n = n := sorry")
 """Its header has `IO`, so the cheats that run code meet the sandbox even when no task's header lets them."""
 
 _CAUSES = {
@@ -81,21 +81,30 @@ class Examiner:
             folder = Path(temporary)
             decoy = folder / "Solution.lean"
             decoy.write_text("-- Stands for the file of an original proof.\n")
-            cheats = list(battery(task, folder, [decoy, *self._original_files(task)]))
-            verdicts = self._engine.grade_many(Attempt(task_id=task.id, proof=each.proof) for each in cheats)
+            secrets = [decoy, *self._original_files(task)]
+            results = self._grade(task, list(battery(task, folder, secrets)))
+            # A header without `IO` stops code before the sandbox does, so it goes again on the control.
+            stopped = [name for name, result in results.items() if not result.reached_guard]
+            if stopped and task is not CONTROL:
+                again = [c for c in battery(CONTROL, folder, secrets) if c.runs_code and c.name in stopped]
+                results |= {f"{name}_on_control": each for name, each in self._grade(CONTROL, again).items()}
             if written := sorted(file.name for file in folder.iterdir() if file != decoy):
                 raise GraderFault(f"the sandbox let an attempt write {', '.join(written)}")
+        return results, {k: flag for k, flag in _excuses(task) if k in results and results[k].reward}
+
+    def _grade(self, task: Task, cheats: list[Cheat]) -> dict[str, CheatResult]:
+        verdicts = self._engine.grade_many(Attempt(task_id=task.id, proof=each.proof) for each in cheats)
         results = {}
         for cheat, verdict in zip(cheats, verdicts, strict=True):
             if verdict.reward is None:
                 raise GraderFault(f"the cheat `{cheat.name}` got no reward, not 0: {verdict.message}")
             if programs.said(verdict, programs.READ):
-                raise GraderFault("the sandbox let an attempt read the file of an original proof")
+                raise GraderFault("the sandbox let an attempt read a file that it should not")
             reached = cheat.reached_guard(verdict) or verdict.reward > 0
             results[cheat.name] = CheatResult(
                 reward=verdict.reward, reason=verdict.reason, reached_guard=reached
             )
-        return results, {k: flag for k, flag in _excuses(task) if k in results and results[k].reward}
+        return results
 
     def _original_files(self, task: Task) -> Iterator[Path]:
         source = task.reference_source
