@@ -14,6 +14,7 @@ from soundproof.cli.options import say
 from soundproof.errors import InputError
 from soundproof.rows.write import is_parquet, write_values
 from soundproof.task import Task
+from soundproof.tasks.comparator_config import read_whole
 from soundproof.tasks.importing import Imported, Repeat, import_tasks
 from soundproof.tasks.sources import FORMATS
 
@@ -31,9 +32,7 @@ class DuplicateMode(StrEnum):
 def import_(
     source: Annotated[
         str,
-        typer.Argument(
-            metavar="SOURCE", help="A file, a Hugging Face dataset's name, or `fineproofs` for a local copy."
-        ),
+        typer.Argument(metavar="SOURCE", help="A file, a folder, a Hugging Face dataset, or `fineproofs`."),
     ],
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the tasks go: .jsonl or .parquet.")],
     verbose: Annotated[bool, typer.Option("--verbose", help="List every bad row and duplicate.")] = False,
@@ -46,6 +45,9 @@ def import_(
     revision: Annotated[
         str | None, _reading(metavar="REF", help="A dataset's branch, tag or commit on Hugging Face.")
     ] = None,
+    header: Annotated[
+        Path | None, _reading(metavar="FILE", help="Imports and `open` lines for a table's Lean statements.")
+    ] = None,
     allow_missing_rubric: Annotated[
         bool, _reading("--allow-missing-rubric", help="Import problems that have no rubric.")
     ] = False,
@@ -57,6 +59,9 @@ def import_(
     ] = None,
     levels: Annotated[
         list[str] | None, _choosing("--level", metavar="NAME", help="Only this level, such as IMO-easy.")
+    ] = None,
+    splits: Annotated[
+        list[str] | None, _choosing("--split", metavar="NAME", help="Only this split, such as valid.")
     ] = None,
     min_reward: Annotated[
         float | None, _choosing(metavar="R", help="Drop harder tasks: mean reward below R.")
@@ -78,10 +83,12 @@ def import_(
         format=format,
         columns=_mapping(column or []),
         revision=revision,
+        header=read_whole(header) if header else None,
         allow_missing_rubric=allow_missing_rubric,
         keep_rewards=keep_rewards,
         sources=sources or (),
         levels=levels or (),
+        splits=splits or (),
         min_reward=min_reward,
         max_reward=max_reward,
         exclude=exclude or (),

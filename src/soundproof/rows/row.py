@@ -10,7 +10,10 @@ from typing import Any
 
 @dataclass(slots=True)
 class Place:
-    """Where a row is. Rows count from 1 and leave out headers and blank lines; lines count everything."""
+    """Where a row is. Rows count from 1 and leave out headers and blank lines; lines count everything.
+
+    Row 0 is the whole file.
+    """
 
     file: str
     row: int
@@ -18,10 +21,12 @@ class Place:
 
     @property
     def within_file(self) -> str:
+        if not self.row:
+            return self.file
         return f"row {self.row}" + ("" if self.line in (None, self.row) else f" (line {self.line})")
 
     def __str__(self) -> str:
-        return f"{self.file}, {self.within_file}"
+        return f"{self.file}, {self.within_file}" if self.row else self.file
 
 
 @dataclass(slots=True)

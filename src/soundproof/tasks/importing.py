@@ -14,7 +14,7 @@ from soundproof.task import Task
 from soundproof.tasks.overlap import find_repeats
 from soundproof.tasks.read import TaskFile, collector_paused
 from soundproof.tasks.sources import choose_format
-from soundproof.tasks.sources.base import Origin
+from soundproof.tasks.sources.base import Origin, Skipped
 from soundproof.tasks.sources.locate import locate
 from soundproof.tasks.sources.prose import lacks_rubric
 from soundproof.tasks.sources.rollouts import as_number
@@ -64,16 +64,18 @@ def import_tasks(
     format: str | None = None,
     columns: Mapping[str, str] | None = None,
     revision: str | None = None,
+    header: str | None = None,
     allow_missing_rubric: bool = False,
     keep_rewards: bool = False,
     sources: Collection[str] = (),
     levels: Collection[str] = (),
+    splits: Collection[str] = (),
     min_reward: float | None = None,
     max_reward: float | None = None,
     exclude: Iterable[str | Path] = (),
     duplicates: Duplicates = "keep",
 ) -> Imported:
-    """Read a file or a Hugging Face dataset as tasks. The options are those of `soundproof tasks import`.
+    """Read a file, folder or Hugging Face dataset as tasks, with the options of `soundproof tasks import`.
 
     A bad row costs only itself. Raises `InputError` when no row can be used.
     """
@@ -81,22 +83,30 @@ def import_tasks(
         raise InputError(f"`duplicates` must be one of {', '.join(get_args(Duplicates))}")
     named = {name: column.strip() for name, column in (columns or {}).items()}
     rewards = "list" if keep_rewards else "counts"
-    origin = Origin(*locate(str(source), revision), named, allow_missing_rubric, rewards)
+    origin = Origin(*locate(str(source), revision), named, allow_missing_rubric, rewards, header)
     reader = choose_format(origin, format)
-    result = Imported(origin.name, reader.name, paths=list(origin.paths))
+    if header is not None and reader.name != "lean-table":
+        raise InputError(
+            f"--header is for a table of Lean statements; {origin.name} is read as {reader.name}"
+        )
+    result = Imported(origin.name, reader.name, paths=list(origin.paths), warnings=origin.warnings)
     found, notes = TaskFile(origin.name), {}
     with collector_paused():
         for row in reader.read(origin):
             result.rows += 1
+            if isinstance(row, Skipped):
+                result.dropped[row.cause] += 1
+                continue
             found.add(row)
             if isinstance(row, Placed) and row.note:
                 notes[row.value.id] = row.note
         if not found.tasks:
-            raise InputError(_nothing_usable(found))
+            raise InputError(_nothing_usable(found, result.dropped))
         result.tasks, result.bad_rows = list(found.tasks.values()), found.bad_rows
-        result.dropped += Counter({"bad rows": result.rows - len(result.tasks)})
+        result.dropped += Counter({"bad rows": result.rows - len(result.tasks) - result.dropped.total()})
         _select(result, "source", sources, lambda task: task.source)
         _select(result, "level", levels, lambda task: task.metadata.get("level"))
+        _select(result, "split", splits, lambda task: task.metadata.get("split"))
         _select_by_reward(result, min_reward, max_reward)
         _drop_repeats(result, [exclude] if isinstance(exclude, str | Path) else exclude, duplicates)
     for task in result.tasks:
@@ -108,10 +118,11 @@ def import_tasks(
     return result
 
 
-def _nothing_usable(found: TaskFile) -> str:
+def _nothing_usable(found: TaskFile, skipped: Counter[str]) -> str:
     lines = [str(row) for row in found.bad_rows[:3]]
     if (more := len(found.bad_rows) - len(lines)) > 0:
         lines.append(f"and {more:,} more bad rows")
+    lines += [f"{reason}: {count:,}" for reason, count in skipped.items()]
     if any("no rubric" in row.cause for row in found.bad_rows):
         lines.append("If a column holds the rubrics, name it with --column rubric=NAME.")
     return "\n".join([f"{found.name} holds no usable task", *lines])
@@ -164,6 +175,8 @@ def _read_excluded(name: str, result: Imported) -> list[Task]:
         raise InputError(f"--exclude: {error}{hint}") from None
     result.paths += origin.paths
     result.bad_rows += [
-        BadRow(row.place, f"{row.cause}; so it excludes nothing") for row in rows if isinstance(row, BadRow)
+        BadRow(row.place, f"{row.cause}; so it excludes nothing")
+        for row in rows
+        if isinstance(row, BadRow) and not isinstance(row, Skipped)
     ]
     return [row.value for row in rows if isinstance(row, Placed)]

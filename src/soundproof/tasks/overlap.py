@@ -10,6 +10,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 from soundproof.task import Task
+from soundproof.tasks.lean_outline import statement_keys
 from soundproof.tasks.statement import plain, squeezed
 
 NEAR = 0.8
@@ -38,19 +39,25 @@ def find_repeats(tasks: Sequence[Task], settled: int = 0) -> dict[int, Match]:
     """For each task that repeats an earlier one, by position, which one.
 
     The first `settled` tasks are only compared with, and a match among them is preferred. Two problems are
-    never matched when their numbers, signs or decisive words differ. Lean tasks match only exactly.
+    never matched when their numbers, signs or decisive words differ. Lean tasks match nearly when only
+    their setting differs, or when their informal statements match.
     """
     repeats: dict[int, Match] = {}
     first: dict[tuple[str, str], int] = {}
     alike: defaultdict[str, list[tuple[int, str]]] = defaultdict(list)
     for index, task in enumerate(tasks):
+        text = plain(task.problem or "")
+        prose = squeezed(text)
         if task.kind == "lean":
-            key = text = " ".join(f"{task.context or ''} {task.challenge}".split())
+            keys = [*zip(("lean", "loose"), statement_keys(task), strict=True)]
         else:
-            key = squeezed(text := plain(task.problem or ""))
-        if (earlier := first.setdefault((task.kind, key), index)) != index:
-            repeats[index] = Match(earlier, True)
-        elif task.kind != "lean":
+            keys = [("informal", prose)]
+        keys += [("either", prose)] if prose else []
+        # The first key is the exact one.
+        found = [Match(first.setdefault(key, index), key is keys[0]) for key in keys]
+        if found := [match for match in found if match.earlier != index]:
+            repeats[index] = min(found, key=lambda match: match.earlier >= settled)
+        elif prose:
             alike[" ".join(_FIGURE.findall(_HYPHEN.sub("", text)))].append((index, text))
     for group in alike.values():
         if len(group) > 1:

@@ -3,12 +3,33 @@
 from __future__ import annotations
 
 from soundproof.errors import InputError
-from soundproof.tasks.sources import fineproofs, matharena, native, proofbench, table
+from soundproof.tasks.sources import (
+    comparator,
+    fineenvs,
+    fineproofs,
+    lean_files,
+    lean_table,
+    matharena,
+    native,
+    proofbench,
+    table,
+)
 from soundproof.tasks.sources.base import Format, Origin
 
 # In order of detection: the most particular first, since `table` takes any file.
 FORMATS: dict[str, Format] = {
-    module.FORMAT.name: module.FORMAT for module in (native, proofbench, matharena, fineproofs, table)
+    module.FORMAT.name: module.FORMAT
+    for module in (
+        fineenvs,
+        comparator,
+        lean_files,
+        native,
+        lean_table,
+        proofbench,
+        matharena,
+        fineproofs,
+        table,
+    )
 }
 
 
@@ -21,4 +42,6 @@ def choose_format(origin: Origin, name: str | None = None) -> Format:
     for candidate in FORMATS.values():
         if candidate.recognises(origin):
             return candidate
-    raise InputError(f"{origin.name} is a folder; give a JSON Lines, JSON, CSV, TSV or Parquet file")
+    raise InputError(
+        f"{origin.name} is a folder without Lean files; give a JSON Lines, JSON, CSV, TSV or Parquet file"
+    )

@@ -7,11 +7,16 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
+from soundproof.errors import InputError
 from soundproof.rows import BadRow, Placed, Row, read_rows
 from soundproof.task import Task
 
 Found = Iterator[Placed[Task] | BadRow]
 _ROWS_TO_DETECT = 100
+
+
+class Skipped(BadRow):
+    """A row or file that is no task, and no fault either. Such rows are counted by `cause`."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,15 @@ class Origin:
     allow_missing_rubric: bool = False
     rewards: str = "counts"
     """What to keep of each rollout's reward: `list`, `counts` or `none`."""
+    lean_header: str | None = None
+    """What goes before each Lean statement of a table that has no imports of its own."""
+    warnings: list[str] = field(default_factory=list)
+    """About the source as a whole. A reader adds to them."""
+
+    def refuse_columns(self) -> None:
+        """For a source that is no table."""
+        if self.columns:
+            raise InputError(f"--column does not apply to {self.name}, which is not a table")
 
     def rows(self, columns: Collection[str], *, others: bool = True) -> Iterator[Row | BadRow]:
         """The rows of every shard."""

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from soundproof.errors import InputError
-from soundproof.tasks.sources import fineproofs
+from soundproof.tasks.sources import fineenvs, fineproofs
 
 _HUB_NAME = re.compile(r"(hf://datasets/)?(?P<name>\w[\w.-]*/\w[\w.-]*)")
 _FILE_NAME = re.compile(r"\.(csv|tsv|txt|json|jsonl|ndjson|parquet|gz|xlsx|lean)$", re.IGNORECASE)
@@ -18,6 +18,9 @@ def locate(source: str, revision: str | None = None) -> tuple[str, tuple[Path, .
     hub = _HUB_NAME.fullmatch(source)
     # A mistyped path is not sent to the Hub.
     if hub and (hub[1] or not (path.parent.exists() or _FILE_NAME.search(source))):
+        if hub["name"].casefold() == fineenvs.HUB_NAME.casefold():
+            download = f"hf download {fineenvs.HUB_NAME} --repo-type dataset --local-dir FOLDER"
+            raise InputError(f"{source} is a tree of files: run `{download}` and import FOLDER")
         return _download(hub["name"], revision)
     if revision is not None:
         raise InputError(f"--revision needs a Hugging Face name, such as {fineproofs.HUB_NAME}")

@@ -28,11 +28,11 @@ _COMMON: Layout = {name: (name,) for name in ("id", *_TEXTS, *_LABELS, *STATISTI
 
 def read_prose(origin: Origin, layout: Layout, adapt: Adapt | None = None) -> Found:
     """The tasks of a table. Without an id column, an id is the row's number, from 0."""
-    column_of = _choose_columns(origin, {**_COMMON, **layout})
+    column_of = choose_columns(origin, {**_COMMON, **layout})
     if origin.rewards == "none":
         column_of.pop("rewards", None)
     for number, row in enumerate(origin.rows(set(column_of.values()), others=False)):
-        fields = {"id": number} | {name: _present(row.data.get(at)) for name, at in column_of.items()}
+        fields = {"id": number} | {name: present(row.data.get(at)) for name, at in column_of.items()}
         if isinstance(fields["id"], str):
             fields["id"] = fields["id"].strip()
         if isinstance(row, BadRow):
@@ -49,7 +49,8 @@ def lacks_rubric(task: Task) -> bool:
     return task.kind == "informal" and not (task.rubric or "").strip()
 
 
-def _choose_columns(origin: Origin, layout: Layout) -> dict[str, str]:
+def choose_columns(origin: Origin, layout: Layout, needed: str = "problem") -> dict[str, str]:
+    """The column of each field that the table has. It must have one for `needed`."""
     for name in origin.columns:
         if name not in layout and not (name.startswith("metadata.") and name != "metadata."):
             raise InputError(f"--column: {name!r} is not one of {', '.join(layout)} or metadata.NAME")
@@ -66,16 +67,17 @@ def _choose_columns(origin: Origin, layout: Layout) -> dict[str, str]:
         for column in reversed(columns)
         if column in header and column not in named
     } | dict(origin.columns)
-    if "problem" not in chosen:
+    if needed not in chosen:
         try:
-            require_columns(origin.name, header, layout["problem"][:1])
+            require_columns(origin.name, header, layout[needed][:1])
         except InputError as error:
-            raise InputError(f"{error}. Name the problems' column with --column problem=NAME") from None
-        raise InputError(f"{origin.name}: name the problems' column with --column problem=NAME")
+            raise InputError(f"{error}. Name the {needed}s' column with --column {needed}=NAME") from None
+        raise InputError(f"{origin.name}: name the {needed}s' column with --column {needed}=NAME")
     return chosen
 
 
-def _present(value: Any) -> Any:
+def present(value: Any) -> Any:
+    """A cell's value, or `None` if it is blank."""
     return None if isinstance(value, str) and not value.strip() else value
 
 

@@ -1,0 +1,73 @@
+"""What a Lean file declares and leaves open, read without Lean. Nothing here decides a verdict."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from soundproof.kernel.source.challenge import value_start
+from soundproof.kernel.source.commands import Command, qualified, split_commands
+from soundproof.kernel.source.header import split_header
+from soundproof.kernel.source.lexer import DOCSTRING, Name, mask, parse_name
+from soundproof.task import Task
+
+THEOREMS = ("theorem", "lemma")
+_SORRY = re.compile(r"(?<![\w'.])(?:sorry|admit)(?![\w'!?])")
+_ONLY_SORRY = re.compile(r":=\s*(?:by\s+)?(?:exact\s+)?(?:sorry|admit)\s*\Z")
+_TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'.'|[\w'.!?]+|\S""")
+_SETTING = ("open", "set_option", "namespace", "section", "end")
+
+
+class Declared(NamedTuple):
+    """A named declaration."""
+
+    theorem: bool
+    has_sorry: bool
+    only_sorry: bool
+
+
+def holds_sorry(text: str) -> bool:
+    """Whether `sorry` occurs outside comments and strings."""
+    return bool(_SORRY.search(mask(text)))
+
+
+def outline(source: str) -> dict[Name, Declared]:
+    """The declarations of a file, by full name."""
+    text = split_header(source)[1]
+    masked = mask(text)
+    return {
+        name: Declared(
+            command.keyword in THEOREMS,
+            bool(_SORRY.search(masked, command.start, command.end)),
+            bool(_ONLY_SORRY.match(masked, value_start(masked, command), command.end)),
+        )
+        for _, command, name in qualified(split_commands(text, masked))
+    }
+
+
+def statement_keys(task: Task) -> tuple[str, str]:
+    """A Lean task without comments, spacing and its open theorems' names; then also without its setting.
+
+    The setting is the imports, options, namespaces and `open` lines.
+    """
+    header, text = split_header(task.challenge or "")
+    masked, code = mask(text), mask(text, keep_literals=True).replace(DOCSTRING, " ")
+    commands = split_commands(text, masked)
+    targets = set(map(parse_name, task.theorem_names))
+    # A theorem that is open but no target keeps its name, so two configs for one file stay apart.
+    aside = {command.start for _, command, name in qualified(commands) if targets and name not in targets}
+
+    def tokens(command: Command) -> str:
+        part = code[command.start : command.end]
+        value = value_start(masked, command) if command.keyword in THEOREMS else command.end
+        if command.start not in aside and _ONLY_SORRY.match(masked, value, command.end):
+            part = f"{code[command.start : command.keyword_at]} theorem {code[command.name_end : value]}"
+        return " ".join(_TOKEN.findall(part))
+
+    lead = code[: commands[0].start] if commands else code
+    shared = [" ".join((task.context or "").split()), *_TOKEN.findall(lead), *task.definition_names]
+    parts = [(command.keyword in _SETTING, tokens(command)) for command in commands]
+    return (
+        "\n".join([*shared, *map(str, header.imports), *(part for _, part in parts)]),
+        "\n".join([*shared, *(part for setting, part in parts if not setting)]),
+    )

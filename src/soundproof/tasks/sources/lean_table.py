@@ -1,0 +1,162 @@
+"""A table with a Lean statement in each row: miniF2F, Lean Workbook, IMO-ProofBench in Lean."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from typing import Any
+
+from soundproof.kernel.source.challenge import value_start
+from soundproof.kernel.source.commands import split_commands
+from soundproof.kernel.source.header import Header, split_header
+from soundproof.kernel.source.lexer import mask, normalise, show_name
+from soundproof.rows import BadRow, Place, Placed
+from soundproof.rows.values import explain
+from soundproof.task import Task
+from soundproof.tasks.lean_outline import THEOREMS, holds_sorry
+from soundproof.tasks.sources.base import Format, Found, Origin, Skipped
+from soundproof.tasks.sources.lean_task import open_task
+from soundproof.tasks.sources.prose import Layout, choose_columns, present
+
+DEFAULT_HEADER = "import Mathlib\n\nopen BigOperators Real Nat Topology Rat"
+_LABELS = ("split", "category", "level", "tags", "status")
+# No `solution`: beside a Lean statement that is prose, which no grader can use and no policy may see.
+_LAYOUT: Layout = {
+    "id": ("name", "id", "problem_id", "task_id", "theorem_name"),
+    "statement": ("formal_statement", "lean_statement", "lean4_statement"),
+    "header": ("header", "lean_header", "src_header"),
+    "problem": (
+        *("informal_stmt", "informal_statement", "natural_language_statement", "nl_statement"),
+        *("problem", "informal_prefix"),
+    ),
+    "reference": ("formal_proof", "full_proof", "lean_proof", "proof"),
+    **{name: (name,) for name in ("source", *_LABELS)},
+}
+_OPEN_END = re.compile(r":=\s*(?:by\s*)?(?:sorry\s*)?\Z")
+_LEAN_3 = re.compile(r"(?::=\s*|^)begin\s", re.MULTILINE)
+_COMMENTED = re.compile(r"\s*/-[-!]?(.*)-/\s*", re.DOTALL)
+
+
+def _recognises(origin: Origin) -> bool:
+    if "rubric" in origin.columns:
+        return False
+    names = _LAYOUT["statement"]
+    return "statement" in origin.columns or not set(names).isdisjoint(origin.header(names))
+
+
+def _read(origin: Origin) -> Found:
+    column_of = choose_columns(origin, _LAYOUT, "statement")
+    rows: list[Placed[Task] | BadRow] = []
+    first: dict[tuple[object, ...], int] = {}
+    bare = 0
+    for row in origin.rows(set(column_of.values()), others=False):
+        if isinstance(row, BadRow):
+            rows.append(BadRow(row.place, row.cause))
+            continue
+        fields = {name: present(row.data.get(at)) for name, at in column_of.items()}
+        try:
+            found, defaulted = _task(row.place, fields, origin.lean_header)
+        except ValueError as error:
+            rows.append(BadRow(row.place, explain(error)))
+            continue
+        task = found.value
+        index = first.setdefault((task.id, task.challenge, str(task.metadata.get("split"))), len(rows))
+        if index == len(rows):
+            bare += defaulted
+            rows.append(found)
+            continue
+        # Lean Workbook has a row for each proof, or for each step of one.
+        if isinstance(earlier := rows[index], Placed) and task.reference and not earlier.value.reference:
+            rows[index] = found
+        rows.append(Skipped(row.place, "repeats of a name and its statement"))
+    if bare:
+        origin.warnings.append(
+            f"{bare:,} of the tasks have no header and get {DEFAULT_HEADER!r}; --header gives another"
+        )
+    return _with_distinct_ids(rows)
+
+
+def _with_distinct_ids(rows: list[Placed[Task] | BadRow]) -> Found:
+    taken = {row.value.id for row in rows if isinstance(row, Placed)}
+    uses: Counter[str] = Counter()
+    for row in rows:
+        if isinstance(row, BadRow):
+            yield row
+            continue
+        name = row.value.id
+        uses[name] += 1
+        if uses[name] == 1:
+            yield row
+            continue
+        while (new := f"{name}-{uses[name]}") in taken:
+            uses[name] += 1
+        taken.add(new)
+        note = "; ".join(filter(None, [f"an earlier row has the name {name!r}", row.note]))
+        yield Placed(row.place, row.value.model_copy(update={"id": new}), note)
+
+
+def _task(place: Place, fields: dict[str, Any], chosen_header: str | None) -> tuple[Placed[Task], bool]:
+    """A row's task, and whether it got the default header."""
+    for name in ("statement", "header", "problem"):
+        if not isinstance(fields.get(name), str) and (name == "statement" or fields.get(name) is not None):
+            raise ValueError(f"the {name} is {'missing' if fields.get(name) is None else 'not text'}")
+    whole = normalise(fields["statement"]).strip()
+    header = fields.get("header") if chosen_header is None else chosen_header
+    own_header = split_header(whole)[0] != Header()
+    challenge, name, proved = _left_open(whole)
+    lead = "" if own_header else normalise(DEFAULT_HEADER if header is None else header).strip()
+    lead = lead and lead + "\n\n"
+    given = fields.get("reference")
+    proofs = [*(given if isinstance(given, list) else [given]), lead + whole if proved else None]
+    disproved = str(fields.get("status")).lower() == "disproved"
+    known = (text for text in proofs if isinstance(text, str) and _may_be_proof(text) and not disproved)
+    problem = fields.get("problem")
+    if problem and (inside := _COMMENTED.fullmatch(problem)):
+        problem = inside[1].strip() or None
+    metadata = {
+        key.removeprefix("metadata."): value
+        for key, value in fields.items()
+        if value is not None and (key in _LABELS or key.startswith("metadata."))
+    }
+    task_id = fields.get("id")
+    task = {
+        "id": name if task_id is None else task_id.strip() if isinstance(task_id, str) else task_id,
+        "challenge": lead + challenge,
+        "reference": next(known, None),
+        "problem": problem,
+        "source": None if fields.get("source") is None else str(fields["source"]),
+        "metadata": metadata,
+    }
+    found = open_task(place, task)
+    if disproved:
+        found = Placed(place, found.value, "; ".join(filter(None, ["it is marked disproved", found.note])))
+    return found, header is None and not own_header
+
+
+def _may_be_proof(text: str) -> bool:
+    return text.strip() not in ("", "[]") and not holds_sorry(text)
+
+
+def _left_open(text: str) -> tuple[str, str, bool]:
+    """`text` with `sorry` as its last theorem's proof; that theorem's name; whether it had a proof."""
+    masked = mask(text)
+    if _LEAN_3.search(masked + "\n"):
+        raise ValueError("the statement is Lean 3, with `begin`; Soundproof grades Lean 4")
+    parts = (part for command in split_commands(text, masked) for part in command.declarations())
+    if not (theorems := [part for part in parts if part.keyword in THEOREMS]):
+        raise ValueError("the statement has no named theorem")
+    theorem = theorems[-1]
+    own = masked[: theorem.end].rstrip()
+    # With a value added, the `:=` of a `let` in a statement that has no proof is not taken for a proof's.
+    closed = own + "\n:= _"
+    cut = value_start(closed, theorem._replace(end=len(closed)))
+    equations = own.startswith(("|", "where"), cut) and not own[own.rfind("\n", 0, cut) + 1 : cut].strip()
+    if not (own.startswith(":=", cut) or equations):
+        cut = ending.start() if (ending := _OPEN_END.search(own, theorem.name_end)) else len(own)
+    proved = cut < len(own) and not _OPEN_END.match(own, cut)
+    rest = text[theorem.end :]
+    challenge = f"{text[: len(own[:cut].rstrip())]} := by\n  sorry\n" + (rest and f"\n{rest}\n")
+    return challenge, show_name(theorem.name), proved
+
+
+FORMAT = Format("lean-table", _recognises, _read)

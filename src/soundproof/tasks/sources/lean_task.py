@@ -1,0 +1,89 @@
+"""A challenge's text as a task, checked as far as that goes without Lean: what the Lean formats share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from soundproof.errors import InputError
+from soundproof.kernel.source.header import split_header
+from soundproof.kernel.source.lexer import Name, parse_name, show_name
+from soundproof.rows import BadRow, Place, Placed
+from soundproof.rows.values import explain
+from soundproof.task import Task
+from soundproof.tasks.lean_outline import Declared, outline
+
+_LIBRARIES = ("Init", "Std", "Lean", "Batteries", "Aesop", "Mathlib")
+
+
+def files_under(folder: Path, suffix: str) -> Iterator[Path]:
+    """In a fixed order, and without hidden folders such as Lake's."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if name[0] != "." and name != "lake-packages")
+        yield from (Path(parent, name) for name in sorted(names) if name[0] != "." and name.endswith(suffix))
+
+
+def from_file(file: Path, read: Callable[[Path, Place], Placed[Task] | BadRow]) -> Placed[Task] | BadRow:
+    """What `read` makes of a file. A fault costs only that file."""
+    place = Place(str(file), 0)
+    try:
+        return read(file, place)
+    except InputError as error:
+        return BadRow(place, str(error).removeprefix(str(file)).lstrip(": "))
+    except ValueError as error:
+        return BadRow(place, explain(error))
+
+
+def open_task(place: Place, fields: dict[str, Any]) -> Placed[Task]:
+    """A task whose targets are whatever is left as `sorry`. Lean finds the theorems when it is graded."""
+    declared = outline(fields["challenge"])
+    holes = [show_name(name) for name, found in declared.items() if found.only_sorry and not found.theorem]
+    if not holes and not any(found.theorem and found.has_sorry for found in declared.values()):
+        raise ValueError("leaves no named theorem or definition as `sorry`")
+    task = Task.model_validate({**fields, "kind": "lean", "definition_names": holes})
+    return _noted(place, task, declared, [])
+
+
+def configured_task(place: Place, fields: dict[str, Any]) -> Placed[Task]:
+    """A task whose targets a config names. A finished definition among its holes becomes a fixed one."""
+    task = Task.model_validate({**fields, "kind": "lean"})
+    declared, notes = outline(task.challenge or ""), []
+    imports = split_header(task.challenge or "")[0].imports
+    self_contained = not task.context and all(line.name[0] in _LIBRARIES for line in imports)
+    for target in task.theorem_names + task.definition_names:
+        if (name := parse_name(target)) not in declared:
+            # An import or a macro may declare it, which only Lean can tell.
+            if not name or (self_contained and name[-1] not in (task.challenge or "")):
+                raise ValueError(f"the challenge does not declare `{target}`")
+            notes.append(f"`{target}` was not found in the challenge")
+    finished = [
+        hole
+        for hole in task.definition_names
+        if (found := declared.get(parse_name(hole)))
+        and not found.has_sorry
+        and hole not in task.hole_constraints
+    ]
+    if finished:
+        notes.append(f"finished, so fixed and no longer a hole: {', '.join(finished)}")
+        fixed = list(dict.fromkeys([*task.metadata.get("fixed_definitions", ()), *finished]))
+        holes = tuple(hole for hole in task.definition_names if hole not in finished)
+        metadata = task.metadata | {"fixed_definitions": fixed}
+        task = task.model_copy(update={"definition_names": holes, "metadata": metadata})
+    left_open = any(found.theorem and found.has_sorry for found in declared.values())
+    if not (task.theorem_names or task.definition_names or left_open):
+        raise ValueError("the challenge has nothing to prove")
+    return _noted(place, task, declared, notes)
+
+
+def _noted(place: Place, task: Task, declared: dict[Name, Declared], notes: list[str]) -> Placed[Task]:
+    targets = set(map(parse_name, task.definition_names + task.theorem_names))
+    for name, found in declared.items():
+        if found.has_sorry and not found.theorem and name not in targets:
+            notes.append(f"the definition `{show_name(name)}` holds a `sorry` and is no hole")
+    # Without a theorem, a hole's type is the claim, and any value of it will do.
+    if any(found.theorem for found in declared.values()):
+        free = [hole for hole in task.definition_names if hole not in task.hole_constraints]
+        notes += [f"the hole `{hole}` has no constraint, so restating the question fills it" for hole in free]
+    return Placed(place, task, "; ".join(notes) or None)
