@@ -34,7 +34,7 @@ def dataset_card(
     parts = [
         f"{_HEAD}\n# {_plain(settings.name)}",
         f"Proof tasks for Harbor, graded by Soundproof: {kinds['lean']:,} in Lean 4, checked by its kernel, "
-        f"and {kinds['informal']:,} in prose, scored by a model with a rubric. `manifest.parquet` lists them.",
+        f"and {kinds['informal']:,} in prose, scored by a model with a rubric. See `manifest.parquet`.",
         "## Running\n\nBuild the shared image once, then run from this folder:",
         f"```sh\ndocker build -t {image} image\n"
         f"harbor run --registry-path registry.json -d {dataset} -a oracle\n```",

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from soundproof.errors import InputError
-from soundproof.rows import write_values
+from soundproof.rows import is_text, write_values
 from soundproof.task import Task
 from soundproof.tasks.harbor.settings import HarborSettings, json_text
 
@@ -46,9 +45,11 @@ def export_harbor(
     from soundproof.tasks.harbor.project import slice_project
 
     settings, tasks = settings or HarborSettings(), sorted(tasks, key=lambda task: task.id)
-    for name, count in Counter(facts.safe_name(task.id) for task in tasks).items():
-        if count > 1:
-            raise InputError(f"{count} tasks would be named {name}; give each its own id")
+    named: dict[str, str] = {}
+    for task in tasks:
+        if (name := facts.safe_name(task.id)) in named:
+            raise InputError(f"tasks {named[name]!r} and {task.id!r} would share a folder; rename one")
+        named[name] = task.id
     with output.drafting(Path(out)) as draft:
         sliced = slice_project(Path(project) if project else None, tasks)
         context = image.image_files(sliced, lean=any(task.kind == "lean" for task in tasks))
@@ -56,19 +57,19 @@ def export_harbor(
         rows = []
         for task in tasks:
             try:
+                if not is_text(json_text(task.model_dump(exclude={"metadata"}))):
+                    raise InputError("it holds text that is not valid Unicode")
                 proof = solution.solution_files(task, bundle=settings.bundle_solutions)
-                row = facts.Facts.of(task, solution.how_shipped(proof), sliced.holds_original(task))
-                files = folder.task_files(task, row, settings, result.image)
-                files |= {f"solution/{path}": text for path, text in proof.items()}
-                encoded = {path: text.encode() for path, text in files.items()}
             except InputError as error:
                 result.failed[task.id] = str(error)
-            except ValueError:
-                result.failed[task.id] = "it holds text that is not valid Unicode"
-            else:
-                output.write_files(draft / "tasks" / row.name, encoded)
-                result.names[task.id] = row.name
-                rows.append(row)
+                continue
+            row = facts.Facts.of(task, solution.how_shipped(proof), sliced.holds_original(task))
+            output.write_files(
+                draft / "tasks" / row.name, folder.task_files(task, row, settings, result.image)
+            )
+            output.write_files(draft / "tasks" / row.name / "solution", proof)
+            result.names[task.id] = row.name
+            rows.append(row)
         if not rows:
             causes = [f"{task_id}: {cause}" for task_id, cause in result.failed.items()]
             raise InputError("; ".join(["there is no task to export", *causes[:3]]))

@@ -38,12 +38,12 @@ are graded, in a fresh sandbox. They must be regular UTF-8 `.lean` files, not li
 There is no network.
 
 Lean's kernel checks the proof against the statement as given. Using `sorry` or an axiom that is not
-permitted scores 0, and `native_decide` adds such an axiom. Checking may take {{limits.timeout:g}} s of CPU time
-and {{limits.memory_mb}} MB of memory.
+permitted scores 0, and `native_decide` adds such an axiom. Checking may take
+{{limits.timeout:g}} s of CPU time and {{limits.memory_mb}} MB of memory.
 """
-_PROSE_RULES = f"""Solve the problem below, and write a complete proof in `{WORKSPACE}/{PROSE_FILE}`, as UTF-8 text.
-Only that file is graded, from 0 to 7. `sh {WORKSPACE}/check.sh` says whether it can be read; it does not
-judge the proof. There is no network.
+_PROSE_RULES = f"""Solve the problem below, and write a complete proof in `{WORKSPACE}/{PROSE_FILE}`,
+as UTF-8 text. Only that file is graded, from 0 to 7. `sh {WORKSPACE}/check.sh` says whether it can be read;
+it does not judge the proof. There is no network.
 
 ## Problem
 

@@ -14,7 +14,7 @@ from soundproof.errors import InputError
 from soundproof.kernel.source.header import split_header
 from soundproof.kernel.source.lexer import Name, parse_name
 from soundproof.task import Task
-from soundproof.tasks.reference import module_file, read_lean
+from soundproof.tasks.reference import closure, module_file, read_lean
 
 _TOOLCHAIN_ROOTS = ("Init", "Std", "Lean", "Lake")
 _LAKEFILES = ("lakefile.lean", "lakefile.toml")
@@ -57,6 +57,7 @@ def slice_project(project: Path | None, tasks: Iterable[Task]) -> Slice:
     wanted = {module for text in set(texts) for module in _imports(text)}
     for prefix in {name for task in lean for name in task.allowed_imports or ()}:
         wanted.update(_modules_under(parse_name(prefix), found))
+    wanted |= _needed_by_solutions(lean, found)
     while wanted:
         module = wanted.pop()
         if module in found.modules or module[0] in _TOOLCHAIN_ROOTS:
@@ -89,6 +90,13 @@ def _read_configuration(root: Path, found: Slice) -> None:
         if root not in folder.parents:
             raise InputError(f"the dependency in {folder} cannot go into the image; move it inside {root}")
         found.files |= {file.relative_to(root).as_posix(): file.read_bytes() for file in _visible(folder)}
+
+
+def _needed_by_solutions(tasks: list[Task], found: Slice) -> set[Name]:
+    """The dependencies' modules that proofs within the project import. The proofs themselves stay out."""
+    proofs = [parse_name(task.reference_source.module) for task in tasks if task.reference_source]
+    texts = (text for root in found.source_roots for text in closure(root, proofs).values())
+    return {name for name in {name for text in texts for name in _imports(text)} if not found.source_of(name)}
 
 
 def _modules_under(prefix: Name, found: Slice) -> Iterator[Name]:

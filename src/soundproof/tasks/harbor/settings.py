@@ -117,7 +117,8 @@ class Exam(Value):
 
     def text(self) -> str:
         task = self.task.model_dump(mode="json", exclude_defaults=True)
-        grading = self.grading.model_dump(mode="json")
+        limits = self.grading.limits and self.grading.limits.model_dump()
+        grading = self.grading.model_dump(mode="json") | {"limits": limits}
         return json_text({"format": self.format, "task": task, "grading": grading})
 
     def for_the_agent(self) -> Exam:

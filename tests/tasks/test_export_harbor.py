@@ -1,0 +1,176 @@
+"""What an export holds, and what it leaves alone."""
+
+import json
+import re
+import subprocess
+import sys
+import tomllib
+
+import pyarrow.parquet as pq
+import pytest
+from typer.testing import CliRunner
+
+from soundproof import HarborSettings, InputError, Judge, Task, export_harbor, load_tasks, write_values
+from soundproof.cli import app
+from soundproof.tasks.harbor.facts import safe_name
+
+CHALLENGE = "theorem goal : True := sorry\n"
+
+
+def lean(task_id="a", **fields):
+    return Task(**{"id": task_id, "kind": "lean", "challenge": CHALLENGE} | fields)
+
+
+def files(root):
+    return {str(path.relative_to(root)): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def config(out, name="a"):
+    return tomllib.loads((out / "tasks" / name / "task.toml").read_text())
+
+
+def test_the_same_tasks_give_the_same_bytes_and_no_answer_reaches_the_agent(tmp_path):
+    tasks = load_tasks("starter") + load_tasks("olympiad")
+    export_harbor(tasks, tmp_path / "one")
+    export_harbor(reversed(tasks), tmp_path / "two")
+    exported = files(tmp_path / "one")
+    assert exported == files(tmp_path / "two")
+    shown = re.compile(r"image/|README|manifest|tasks/[^/]+/(environment/|instruction|task\.toml)")
+    seen = b"".join(data for path, data in exported.items() if shown.match(path)).decode(errors="replace")
+    for secret in (text for task in tasks for text in (task.reference, task.rubric) if text):
+        assert secret.strip()[-200:] not in seen
+    assert not [path for path in exported if re.search("starter/(lean|prose)/", path)]
+    assert not [path for path, data in exported.items() if str(tmp_path).encode() in data]
+
+
+def test_the_package_in_the_image_runs(tmp_path):
+    export_harbor([lean()], tmp_path)
+    code = "import soundproof.tasks.harbor.verify as v, soundproof.cli; print(v.__file__)"
+    ran = subprocess.run(
+        [sys.executable, "-Bc", code], cwd=tmp_path / "image/soundproof", capture_output=True
+    )
+    assert ran.stdout.decode().startswith(str(tmp_path)), ran.stderr
+
+
+def test_secrets_lie_only_where_they_are_needed(tmp_path):
+    holes = {"x": {"expected": "SECRET1"}, "y": {"literal": True, "expected": "SECRET1"}}
+    metadata = {"answer": "SECRET2", "repository": "https://SECRET2@localhost/r"}
+    tasks = [
+        lean(definition_names=("x", "y"), hole_constraints=holes, reference="SECRET3", metadata=metadata),
+        Task(id="b", kind="informal", problem="Why?", rubric="SECRET1", reference="SECRET3"),
+    ]
+    export_harbor(tasks, tmp_path)
+    exported = files(tmp_path)
+    holders = [sorted(p for p, data in exported.items() if b"SECRET%d" % n in data) for n in (1, 2, 3)]
+    assert holders == [
+        ["tasks/a/tests/task.json", "tasks/b/tests/task.json"],
+        [],
+        ["tasks/a/solution/Submission.lean", "tasks/b/solution/proof.md"],
+    ]
+    public = json.loads(exported["tasks/a/environment/task.json"])
+    assert public["task"]["hole_constraints"] == {"y": {"literal": True}}
+    with pytest.raises(ValueError, match="never exported"):
+        HarborSettings(judge=Judge(api_key="sk-1"))
+
+
+def test_sandboxes_networks_and_times(tmp_path):
+    tasks = [lean(), lean("big", limits={"memory_mb": 9000}), Task(id="b", kind="informal", problem="Why?")]
+    export_harbor(tasks, tmp_path)
+    formal, prose = config(tmp_path), config(tmp_path, "b")
+    assert formal["artifacts"] == ["/workspace/Submission.lean", "/workspace/Submission"]
+    assert prose["artifacts"] == ["/workspace/proof.md"]
+    assert [formal["environment"][key] for key in ("cpus", "memory_mb", "storage_mb")] == [4, 8192, 10240]
+    assert config(tmp_path, "big")["verifier"]["environment"]["memory_mb"] > 9000
+    assert prose["verifier"]["env"]["CHAT_API_KEY"] == "${CHAT_API_KEY:-}"
+    for name, each, network in (("a", formal, "no-network"), ("b", prose, "public")):
+        assert each["environment"]["network_mode"] == "no-network"
+        assert each["verifier"]["environment"]["network_mode"] == network
+        assert "docker_image" not in each["verifier"]["environment"]
+        grading = json.loads((tmp_path / "tasks" / name / "tests/task.json").read_text())["grading"]
+        assert grading["setup_seconds"] + grading["grade_seconds"] < each["verifier"]["timeout_sec"]
+        assert "none" not in grading["sandboxes"]
+
+
+def test_names_are_safe_and_distinct():
+    ids = ["a", "A", "a/", "../a", ".", "con", "ℕ", "é", "x" * 300, "x" * 301, "a b", "a-b", safe_name("A")]
+    names = [safe_name(each) for each in ids]
+    assert len(set(names)) == len(ids)
+    assert all(re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name) for name in names)
+    assert names[:2] == ["a", "a-559aead082"] and "con" not in names
+
+
+def test_odd_text_stays_text(tmp_path):
+    odd = 'x"""\n[agent]\n$(touch y) `z` | <script> \\ \x00 {limits}'
+    task = lean(odd, challenge=f"/- ```\n{odd} -/\n{CHALLENGE}", metadata={"licence": odd, "subject": odd})
+    result = export_harbor([task, lean("broken", challenge="\ud800"), lean()], tmp_path)
+    assert list(result.failed) == ["broken"]
+    folder = tmp_path / "tasks" / result.names[odd]
+    assert config(tmp_path, folder.name)["metadata"]["id"] == odd
+    assert f"````lean\n{task.challenge}````" in (folder / "instruction.md").read_text()
+    assert (folder / "tests/test.sh").read_text() == (tmp_path / "tasks/a/tests/test.sh").read_text()
+    assert "\\| \\<script\\>" in (tmp_path / "README.md").read_text()
+
+
+def test_exporting_again_removes_stale_tasks_and_nothing_else(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(InputError, match="not an earlier export"):
+        export_harbor([lean()], tmp_path)
+    out = tmp_path / "out"
+    export_harbor([lean(), lean("b")], out)
+    (out / "results.txt").write_text("mine")
+    export_harbor([lean()], out)
+    assert [path.name for path in (out / "tasks").iterdir()] == ["a"]
+    before = files(out)
+    assert before["results.txt"] == b"mine"
+    with pytest.raises(InputError, match="no task to export"):
+        export_harbor([lean(reference_source={"module": "Gone"})], out)
+    assert files(out) == before
+    (out / "tasks/a/notes.txt").write_text("mine")
+    with pytest.raises(InputError, match=r"notes\.txt"):
+        export_harbor([lean("c")], out)
+    assert files(out) == before | {"tasks/a/notes.txt": b"mine"}
+
+
+def test_the_image_gets_what_tasks_import_and_the_card_admits_the_rest(tmp_path):
+    project = tmp_path / "project"
+    (project / "src/P").mkdir(parents=True)
+    (project / "lakefile.toml").write_text('name = "p"\n[[lean_lib]]\nname = "P"\nsrcDir = "src"\n')
+    for name, imported in {"A": "Dep.One", "B": "P.A", "C": "P.B", "Answer": "Dep.Two"}.items():
+        (project / f"src/P/{name}.lean").write_text(f"import {imported}\n")
+    tasks = [
+        lean("in-b", context="import P.A\n", metadata={"module": "P.B"}),
+        lean("in-c", context="import P.B\n", metadata={"module": "P.C"}),
+        lean("in-std", metadata={"module": "Std.Data.HashMap.Lemmas"}),
+        lean("posed", reference_source={"module": "P.Answer", "root": "src", "checkout": str(project)}),
+    ]
+    out = tmp_path / "out"
+    export_harbor(tasks, out, project=project)
+    assert sorted(files(out / "image/project")) == ["lakefile.toml", "src/P/A.lean", "src/P/B.lean"]
+    assert (out / "image/modules.txt").read_text().split() == ["+Dep.One", "+Dep.Two", "+P.A", "+P.B"]
+    manifest = pq.read_table(out / "manifest.parquet").to_pydict()
+    assert manifest["original_in_image"] == [True, False, True, False]
+    assert "can read the original proof of 2 of these tasks" in (out / "README.md").read_text()
+    assert any("--project" in warning for warning in export_harbor(tasks, out).warnings)
+
+
+def test_the_command_publishes_validation_and_sources(tmp_path):
+    validation = {"status": "verified", "oracle_result": 1.0, "oracle_grade_seconds": 0.25, "flags": ["easy"]}
+    metadata = {"validation": validation, "public_since": "2020-02-03", "citation": "@misc{p}"}
+    metadata |= {"licence": "MIT", "licence_text": "Copyright P", "fixed_definitions": ["f"]}
+    kept, out = tmp_path / "kept.jsonl", tmp_path / "out"
+    write_values(kept, [lean(metadata=metadata)])
+    kept.write_text(kept.read_text() + '{"id": "half"}\n')
+    (tmp_path / "kept.left-out.jsonl").write_text('{"id": "z", "cause": "memory", "detail": "9 GB"}\n')
+    command = ["tasks", "export-harbor", str(kept), "--out", str(out), "--cpus", "2"]
+    ran = CliRunner().invoke(app, command)
+    assert ran.exit_code == 2 and "row 2" in ran.output
+    card, task = (out / "README.md").read_text(), config(out)
+    for line in ("| kept: verified | 1 |", "| z | memory | 9 GB |", "| 2020-02-03 | 1 |", "    @misc{p}"):
+        assert line in card
+    assert (out / "licences/mit.txt").read_text() == "Copyright P"
+    wanted = {"oracle_result": 1.0, "oracle_grade_seconds": 0.25, "fixed_definitions": ["f"]}
+    assert task["metadata"] | wanted == task["metadata"] and task["environment"]["cpus"] == 2
+    [dataset] = json.loads((out / "registry.json").read_text())
+    assert (dataset["name"], dataset["tasks"]) == ("kept", [{"name": "a", "path": "tasks/a"}])
+    ran = CliRunner().invoke(app, [*command, "--sandbox", "none"])
+    assert ran.exit_code == 2 and "sandbox" in ran.output
