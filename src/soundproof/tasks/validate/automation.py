@@ -21,6 +21,7 @@ _SMALL_CASES = ("0", "1", "2", "0 0", "0 1", "1 0", "1 1", "[]", "[0]", "[0, 1]"
 COUNTEREXAMPLES = tuple(f"(intro claim; exact absurd (@claim {case}) (by decide))" for case in _SMALL_CASES)
 """Tactics for a negation: they try the claim at small values."""
 
+_UNPARSED = re.compile("unknown tactic|unexpected |expected token")
 _OUT_OF_BUDGET = re.compile("maximum (?:number of heartbeats|recursion depth)")
 
 
@@ -54,7 +55,7 @@ class Automation:
             culprit = proof.split("\n")[error.line - 1].strip().removeprefix("| ")
             if culprit not in tactics:
                 break
-            if "unknown tactic" in error.text:
+            if _UNPARSED.match(error.text):
                 lacking.add(culprit)
                 tactics.remove(culprit)
             elif _OUT_OF_BUDGET.search(error.text) and len(outline.theorems) == 1:

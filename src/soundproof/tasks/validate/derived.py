@@ -11,6 +11,13 @@ from soundproof.tasks.validate.outline import Outline, mentions, outside_bracket
 
 # Heartbeats do not bound the kernel, which `decide` can keep busy.
 _SECONDS = 10
+_NOT_INHERITED: dict[str, object] = {
+    "definition_names": (),
+    "hole_constraints": {},
+    "milestones": (),
+    "reference": None,
+    "reference_source": None,
+}
 _FOR_ALL = re.compile(r"\s*(?:∀|forall\b)[^,]*,")
 _PREMISE = re.compile(r"((?:(?!→|->).)*)(?:→|->)(?=\s)", re.DOTALL)
 _REACHES_RIGHT = re.compile(r"[,$]|<\||\b(?:fun|λ|if|match|let|have|letI|haveI|do|by)\b")
@@ -72,13 +79,10 @@ def _derive(outline: Outline, theorem: Command, kind: str, goal: str, target: st
     if any(mentions(mask(text), each) for each in dropped):
         return None
     limits = (task.limits or Limits()).model_dump() | {"timeout": _SECONDS}
-    return Task(
-        id=f"{task.id}\0{kind}\0{theorem.start}",
-        kind="lean",
-        challenge=outline.header_text + text,
-        context=task.context,
-        theorem_names=(target,) if target else (),
-        permitted_axioms=task.permitted_axioms,
-        allowed_imports=(),
-        limits=Limits(**limits),
-    )
+    changes = {
+        "id": f"{task.id}\0{kind}\0{theorem.start}",
+        "challenge": outline.header_text + text,
+        "theorem_names": (target,) if target else (),
+        "limits": Limits(**limits),
+    }
+    return task.model_copy(update=_NOT_INHERITED | changes)

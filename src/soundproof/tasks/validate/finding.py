@@ -9,7 +9,7 @@ from soundproof.task import Format, Value
 
 class CheatResult(Value):
     reward: float
-    reason: str | None
+    reason: str | None = None
     reached_guard: bool
     """False if something else stopped it first, such as a header without `IO`."""
 
