@@ -94,7 +94,9 @@ def export_harbor(
 
 
 def _registry(rows: list[Facts], settings: HarborSettings) -> str:
-    published = {"git_url": settings.git_url} if settings.git_url else {}
+    from soundproof.tasks.harbor.solution import without_login
+
+    published = {"git_url": without_login(settings.git_url)} if settings.git_url else {}
     dataset = {
         "name": settings.name,
         "version": settings.version,

@@ -52,7 +52,7 @@ it does not judge the proof. There is no network.
 
 def task_files(task: Task, facts: Facts, settings: HarborSettings, image: str) -> dict[str, str]:
     """Everything but `solution/`. No script holds any text of the task."""
-    private = {"reference": None, "reference_source": None, "metadata": {}, "limits": None}
+    private: dict[str, Any] = {"reference": None, "reference_source": None, "metadata": {}, "limits": None}
     exam = Exam(task=task.model_copy(update=private), grading=settings.grading(task))
     files = {
         "task.toml": tomli_w.dumps(_config(facts, exam.grading, settings, image)),
