@@ -3,13 +3,16 @@
 import asyncio
 import os
 import posixpath
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from harbor.environments.base import BaseEnvironment, ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities, EnvironmentResourceCapabilities
 from harbor.environments.options import EnvironmentOptions
 from harbor.models.trial.config import ResourceMode
+from harbor.utils.path_filter import filter_paths_by_patterns
 from pydantic import Field
 
 from soundproof.errors import InputError, SetupError, SoundproofError
@@ -140,6 +143,37 @@ class Bubblewrap(BaseEnvironment):
         )
 
     async def download_dir(self, source_dir: str, target_dir: Path | str) -> None:
+        await self._download(source_dir, target_dir, lambda path: True)
+
+    # Harbor's own versions of the next two unpack, on the host, an archive that the sandbox made.
+    async def download_dir_with_exclusions(
+        self, *, source_dir: str, target_dir: Path | str, exclude: list[str]
+    ) -> None:
+        def wanted(path: PurePosixPath) -> bool:
+            # As for tar, a pattern can match any run of whole names.
+            name = f"/./{path}/"
+            return not any(fnmatchcase(name, f"*/{pattern.rstrip('/')}/*") for pattern in exclude)
+
+        await self._download(source_dir, target_dir, wanted)
+
+    async def download_dir_filtered(
+        self,
+        *,
+        source_dir: str,
+        target_dir: Path | str,
+        include: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        protect: Sequence[str] | None = None,
+    ) -> None:
+        def wanted(path: PurePosixPath) -> bool:
+            matches = filter_paths_by_patterns([str(path)], include=include, exclude=exclude)
+            return bool(matches) or str(path) in (protect or ())
+
+        await self._download(source_dir, target_dir, wanted)
+
+    async def _download(
+        self, source: str, target: Path | str, wanted: Callable[[PurePosixPath], bool]
+    ) -> None:
         download = self._sandbox.files.download_folder
-        if left := await asyncio.to_thread(download, self._inside(source_dir), Path(target_dir)):
-            self.logger.warning("Left %d entries of %s behind, such as %s", len(left), source_dir, left[0])
+        if left := await asyncio.to_thread(download, self._inside(source), Path(target), wanted):
+            self.logger.warning("Left %d entries of %s behind, such as %s", len(left), source, left[0])

@@ -9,7 +9,7 @@ import math
 import os
 import shutil
 import stat
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -63,7 +63,9 @@ class Files:
         with self._folder(parents) as folder:
             _copy_out(folder, name, target, self._most_bytes)
 
-    def download_folder(self, source: str, target: Path) -> list[str]:
+    def download_folder(
+        self, source: str, target: Path, wanted: Callable[[PurePosixPath], bool]
+    ) -> list[str]:
         """Returns what was left behind, each with its cause."""
         left, room = [], self._most_bytes
         with self._folder(_names(source)) as top, closing(_walk(top)) as entries:
@@ -71,11 +73,13 @@ class Files:
             for count, (folder, path, status) in enumerate(entries):
                 if count >= MAX_COPIED_FILES:
                     return [*left, f"all after the first {MAX_COPIED_FILES} files"]
+                if not wanted(path):
+                    continue
                 try:
                     if len(os.fsencode(path)) > 1024:
                         raise OSError(errno.ENAMETOOLONG, "the path is too long")
                     if stat.S_ISDIR(status.st_mode):
-                        (target / path).mkdir(exist_ok=True)
+                        (target / path).mkdir(parents=True, exist_ok=True)
                     else:
                         room -= _copy_out(folder, path.name, target / path, room)
                 except OSError as error:

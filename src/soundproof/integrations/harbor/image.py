@@ -41,19 +41,25 @@ class Image:
 
     shown: list[Path]
     hidden: list[Path]
+    links: set[Path] = field(default_factory=set)
     env: dict[str, str] = field(default_factory=dict)
 
     def mounts(self, *, network: bool) -> list[str]:
         """Arguments for bubblewrap."""
         paths = {*self.shown, *(Path("/etc", name) for name in _NETWORK if network)}
         paths = {path for path in paths if path.exists()}
-        arguments = []
-        for path in sorted(paths):
-            if paths.isdisjoint(path.parents):
-                arguments += ["--ro-bind", str(path), str(path)]
-        for path in self.hidden:
-            if path.is_dir():
-                arguments += ["--tmpfs", str(path), "--remount-ro", str(path)]
+        hidden = [folder.resolve() for folder in self.hidden if folder.is_dir()]
+        arguments: list[str] = []
+        for path in sorted(path for path in paths if paths.isdisjoint(path.parents)):
+            arguments += ["--ro-bind", str(path), str(path)]
+            # A folder can appear under several names, as `lib` does under `lib64`.
+            real = path.resolve()
+            for cover in (
+                path / folder.relative_to(real) for folder in hidden if folder.is_relative_to(real)
+            ):
+                arguments += ["--tmpfs", str(cover), "--remount-ro", str(cover)]
+        for link in sorted(link for link in self.links if paths.isdisjoint((link, *link.parents))):
+            arguments += ["--symlink", str(link.resolve()), str(link)]
         return arguments
 
 
@@ -114,4 +120,13 @@ def _add_lean(image: Image, project: Project, sources: bool) -> None:
         return
     image.env["SOUNDPROOF_PROJECT"] = str(project.root)
     for package in package_roots(project.root):
-        image.shown += [package] if sources else [package / name for name in _LAKE_FILES]
+        image.shown += (
+            [package]
+            if sources
+            else [(package / name).parent.resolve() / Path(name).name for name in _LAKE_FILES]
+        )
+        # Projects often share one build of Mathlib through a link.
+        lake = package / ".lake"
+        for path in (lake, lake / "build", lake / "packages", *lake.glob("packages/*")):
+            if path.is_symlink():
+                image.links.add(path.parent.resolve() / path.name)

@@ -53,7 +53,8 @@ class Watcher:
         count = min(quota.cpus or len(allowed), len(allowed))
         self._cores = {allowed[next(_next_core) % len(allowed)] for _ in range(count)}
         os.sched_setaffinity(init, self._cores)
-        self._disk_before = self._disk_at_start = files.size()
+        self._disk_at_start = files.size()
+        self._disk_before: float | None = 0
         self._done = threading.Event()
         # Apart, since counting many files must not delay a look at memory.
         self._threads = [
@@ -106,10 +107,12 @@ class Watcher:
         # Uploads are free, or a large submission could stop its own verifier.
         used = self._files.size() - self._disk_at_start - self._files.uploaded
         # Only growth is stopped, so that a later command can make room.
-        if used > self._quota.storage_mb * MB and (used > self._disk_before or math.isinf(used)):
+        grew = self._disk_before is not None and (used > self._disk_before or math.isinf(used))
+        self._disk_before = used
+        if grew and used > self._quota.storage_mb * MB:
             self._report(f"killed all commands: more than {self._quota.storage_mb} MB of disk in use")
             self._clear()
-        self._disk_before = used
+            self._disk_before = None  # Their last writes are not the next command's.
 
 
 def _resident(pid: int) -> int:

@@ -40,6 +40,17 @@ def _become(request: int, stdout: int, stderr: int) -> NoReturn:
         os._exit(_CANNOT_RUN)
 
 
+def _reap(host: socket.socket, running: dict[int, int], options: int) -> None:
+    """Reports last, so that a command that was cleared is heard of only when every process is gone."""
+    statuses = {}
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, options))[0]:
+            statuses[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+    for pid, status in statuses.items():
+        if pid in running:
+            host.send(b"%d %d" % (running.pop(pid), status if status >= 0 else 128 - status))
+
+
 def _serve(host: socket.socket) -> None:
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -50,11 +61,7 @@ def _serve(host: socket.socket) -> None:
         ready = select.select([host.fileno(), woken], [], [])[0]
         if woken in ready:
             os.read(woken, 4096)
-            with suppress(ChildProcessError):
-                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                    if ended[0] in running:
-                        status = os.waitstatus_to_exitcode(ended[1])
-                        host.send(b"%d %d" % (running.pop(ended[0]), status if status >= 0 else 128 - status))
+            _reap(host, running, os.WNOHANG)
         if host.fileno() not in ready:
             continue
         message, files, _, _ = socket.recv_fds(host, 64, 3)
@@ -76,6 +83,7 @@ def _serve(host: socket.socket) -> None:
         elif verb == b"clear" and os.getpid() == 1:
             with suppress(ProcessLookupError):
                 os.kill(-1, signal.SIGKILL)
+            _reap(host, running, 0)
 
 
 if __name__ == "__main__":
