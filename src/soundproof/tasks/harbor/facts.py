@@ -54,12 +54,12 @@ class Facts(Value):
     def of(cls, task: Task, solution: str, original_in_image: bool) -> Facts:
         data = task.metadata
         checked = data["validation"] if isinstance(data.get("validation"), dict) else {}
-        repository = text_of(data.get("repository"))
+        source, repository = text_of(task.source), text_of(data.get("repository"))
         return cls(
             name=safe_name(task.id),
             id=task.id,
             kind=task.kind,
-            source=text_of(task.source),
+            source=source and without_login(source),
             repository=repository and without_login(repository),
             commit=text_of(data.get("commit")),
             licence=text_of(data.get("licence")),

@@ -52,8 +52,8 @@ it does not judge the proof. There is no network.
 
 def task_files(task: Task, facts: Facts, settings: HarborSettings, image: str) -> dict[str, str]:
     """Everything but `solution/`. No script holds any text of the task."""
-    private: dict[str, Any] = {"reference": None, "reference_source": None, "metadata": {}, "limits": None}
-    exam = Exam(task=task.model_copy(update=private), grading=settings.grading(task))
+    graded = task.model_dump(exclude={"reference", "reference_source", "source", "metadata", "limits"})
+    exam = Exam(task=Task(**graded), grading=settings.grading(task))
     files = {
         "task.toml": tomli_w.dumps(_config(facts, exam.grading, settings, image)),
         "tests/task.json": exam.text(),

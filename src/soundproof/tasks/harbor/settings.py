@@ -128,15 +128,15 @@ class Exam(Value):
             for name, constraint in self.task.hole_constraints.items()
             if constraint.literal or constraint.allowed_constants is not None
         }
-        task = Task(**{name: getattr(self.task, name) for name in _SHOWN}, hole_constraints=constraints)
+        task = Task(**self.task.model_dump(include=_SHOWN), hole_constraints=constraints)
         grading = self.grading.model_copy(update={"sandboxes": ("auto", "user", "none"), "judge": None})
         return Exam(task=task, grading=grading)
 
 
-_SHOWN = (
-    *("id", "kind", "challenge", "context", "problem", "theorem_names", "definition_names"),
+_SHOWN = {
+    *("id", "kind", "challenge", "context", "context_stamp", "problem", "theorem_names", "definition_names"),
     *("permitted_axioms", "allowed_imports", "forbidden_imports"),
-)
+}
 
 
 def json_text(data: object) -> str:
