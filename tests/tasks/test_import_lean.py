@@ -121,6 +121,14 @@ def test_broken_challenges_are_listed_and_the_rest_go_on(tmp_path):
         assert cause in line
 
 
+def test_a_hole_that_is_partly_written_is_flagged(tmp_path):
+    text = CHALLENGE.replace(":= 2", ":= 1 + sorry")
+    write(tmp_path, PROJECT | {"lean/ComparatorChallenges/Two.lean": text})
+    result = import_tasks(tmp_path)
+    assert result.tasks[0].definition_names == ("N.two",)
+    assert "`N.two` is partly written" in result.warnings[-1]
+
+
 def test_a_fineenvs_download(tmp_path):
     toml = (
         '[metadata]\nsource = "https://example.org"\nsource_commit = "abc"\nsource_license = "Apache-2.0"\n'
@@ -233,6 +241,10 @@ def test_lean_duplicates(other, exact):
     )
     repeats = find_repeats([first, Task(**{"id": "b", "kind": "lean", **other})])
     assert repeats == ({} if exact is None else {1: (0, exact)})
+
+
+def test_a_pasted_no_break_space_is_flagged(tmp_path):
+    assert "no-break space" in table(tmp_path, {"formal_statement": "theorem a :\xa0True"}).warnings[-1]
 
 
 def test_other_targets_in_one_file_are_no_duplicates():

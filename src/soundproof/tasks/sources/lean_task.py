@@ -9,7 +9,7 @@ from typing import Any
 
 from soundproof.errors import InputError
 from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import Name, parse_name, show_name
+from soundproof.kernel.source.lexer import Name, mask, parse_name, show_name
 from soundproof.rows import BadRow, Place, Placed
 from soundproof.rows.values import explain
 from soundproof.task import Task
@@ -82,6 +82,10 @@ def _noted(place: Place, task: Task, declared: dict[Name, Declared], notes: list
     for name, found in declared.items():
         if found.has_sorry and not found.theorem and name not in targets:
             notes.append(f"the definition `{show_name(name)}` holds a `sorry` and is no hole")
+        elif found.has_sorry and not (found.theorem or found.only_sorry):
+            notes.append(f"the hole `{show_name(name)}` is partly written, yet an attempt may replace it all")
+    if "\xa0" in mask(task.challenge or ""):
+        notes.append("the code has a no-break space, which Lean refuses")
     # Without a theorem, a hole's type is the claim, and any value of it will do.
     if any(found.theorem for found in declared.values()):
         free = [hole for hole in task.definition_names if hole not in task.hole_constraints]
