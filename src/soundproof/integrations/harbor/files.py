@@ -67,7 +67,8 @@ class Files:
         self, source: str, target: Path, wanted: Callable[[PurePosixPath], bool]
     ) -> list[str]:
         """Returns what was left behind, each with its cause."""
-        left, room = [], self._most_bytes
+        left: list[str] = []
+        room = self._most_bytes
         with self._folder(_names(source)) as top, closing(_walk(top)) as entries:
             target.mkdir(parents=True, exist_ok=True)
             for count, (folder, path, status) in enumerate(entries):
