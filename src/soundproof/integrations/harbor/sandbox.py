@@ -99,7 +99,7 @@ class Sandbox:
         """The status, output and error output. Cancelling this kills every command in the sandbox."""
         number, earlier = next(self._numbers), len(self.kills)
         job = {"command": command, "cwd": cwd, "env": self._image.env | env, "rlimits": self._quota.rlimits()}
-        with os.fdopen(os.memfd_create("command"), "wb", buffering=0) as request:
+        with tempfile.TemporaryFile() as request:
             os.pwrite(request.fileno(), json.dumps(job).encode(), 0)
             out, err = _Output(), _Output()
             sent = self._send(f"run {number}", request.fileno(), out.writer, err.writer)
