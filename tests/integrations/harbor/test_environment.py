@@ -226,3 +226,15 @@ def test_no_bubblewrap_and_no_channel_is_a_clear_error(tmp_path, monkeypatch):
     monkeypatch.setenv("SOUNDPROOF_CHANNEL", (tmp_path / "channel").as_uri())
     with pytest.raises(SetupError, match=r"(?s)Cannot find bubblewrap.*put `bwrap` on PATH"):
         bwrap.find_bwrap()
+
+
+@synchronous
+async def test_a_project_may_keep_its_build_behind_a_link(library, tmp_path):
+    project = tmp_path / "project"
+    project.mkdir()
+    for entry in library.iterdir():
+        (project / entry.name).symlink_to(entry)
+    async with running(tmp_path, options={"lean": True, "project": project}) as box:
+        result = await box.exec("cd $SOUNDPROOF_PROJECT; cat lakefile.toml; ls . .lake/build/lib/lean/Shelf")
+    assert 'name = "shelf"' in result.stdout and "Basic.olean" in result.stdout
+    assert "\nShelf\n" not in result.stdout
