@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 Credit = Literal["strict"]
 Sandbox = Literal["auto", "landlock", "namespaces", "user", "none"]
 
+_Key = tuple[str, str, frozenset[tuple[str, str]]]
+
 _log = logging.getLogger("soundproof")
 
 
@@ -122,6 +124,7 @@ class Engine:
         if task and task.kind == "lean":
             limits = (task.limits or Limits()).over(self._limits)
             facts += [dict(limits), self._kernel_grader().project.fingerprint()]
+            facts += [attempt.content()] if attempt.files else []
         elif task:
             panel = self._panel
             facts[2:] = [[judge.standard() for judge in panel.judges], panel.samples, panel.combine]
@@ -178,11 +181,11 @@ class Engine:
     @contextmanager
     def _submit_distinct(
         self, attempts: list[Attempt], secrets: Secrets | None
-    ) -> Iterator[dict[tuple[str, str], Future[Verdict]]]:
-        futures: dict[tuple[str, str], Future[Verdict]] = {}
+    ) -> Iterator[dict[_Key, Future[Verdict]]]:
+        futures: dict[_Key, Future[Verdict]] = {}
         try:
             for attempt in attempts:
-                if (key := (attempt.task_id, attempt.proof)) not in futures:
+                if (key := _key(attempt)) not in futures:
                     futures[key] = self.submit(attempt, secrets=secrets)
             yield futures
         finally:
@@ -196,7 +199,7 @@ class Engine:
                 from soundproof.kernel.project import load_project
 
                 mode = None if self._sandbox == "auto" else self._sandbox
-                self._kernel = KernelGrader(load_project(self._project), self._limits, mode)
+                self._kernel = KernelGrader(load_project(self._project), self._limits, mode, self.workers)
             return self._kernel
 
     def _rubric_grader(self) -> RubricGrader:
@@ -236,10 +239,14 @@ class Engine:
         return self._kernel_grader().grade(task, attempt, cancelled)
 
 
-def _in_order(attempts: list[Attempt], verdicts: dict[tuple[str, str], Verdict]) -> list[Verdict]:
+def _key(attempt: Attempt) -> _Key:
+    return attempt.task_id, attempt.proof, frozenset(attempt.files.items())
+
+
+def _in_order(attempts: list[Attempt], verdicts: dict[_Key, Verdict]) -> list[Verdict]:
     ordered, seen = [], set()
     for attempt in attempts:
-        key = (attempt.task_id, attempt.proof)
+        key = _key(attempt)
         copy = {"attempt_id": attempt.attempt_id, "cached": True, "usage": None}
         ordered.append(verdicts[key].model_copy(update=copy) if key in seen else verdicts[key])
         seen.add(key)

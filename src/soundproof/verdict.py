@@ -16,6 +16,8 @@ class Diagnostic(Value):
 
     severity: Literal["error", "warning", "info"]
     text: str
+    file: str | None = Field(default=None, exclude_if=lambda file: file is None)
+    """Which file, if the submission has several."""
     line: int | None = None
     column: int | None = None
     end_line: int | None = None

@@ -15,6 +15,7 @@ from soundproof.errors import InputError
 from soundproof.rows import is_text, json_line, read_text
 from soundproof.rows.text import NOT_TEXT
 from soundproof.rows.values import explain
+from soundproof.submission import BadSubmission, read_submission
 from soundproof.task import Attempt, Limits, Task
 from soundproof.tasks.comparator_config import MODULE_KEYS, read_config, read_whole
 from soundproof.verdict import Verdict
@@ -26,7 +27,7 @@ def check(
     challenge: Annotated[
         Path, typer.Argument(metavar="CHALLENGE", help="A Lean file with its targets as sorry.")
     ],
-    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="The attempt at it.")],
+    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="The attempt: a file, or a folder that holds Submission.lean.")],
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Comparator's JSON config, plus any task fields.")
     ] = None,
@@ -36,18 +37,28 @@ def check(
 ) -> None:
     """Check one solution. Exits 0 if it is accepted and 1 if it is not."""
     task, warnings = read_task(challenge, solution, config, lean.project)
-    most = (task.limits or Limits()).attempt_mb
-    attempt = Attempt(task_id=task.id, proof=read_text(solution, at_most=(most << 20) + 1))
     with options.make_engine([task], lean) as engine:
-        if len(attempt.proof) > most << 20:
-            verdict = Verdict.rejected(attempt, "resource_limit", f"The solution is larger than {most} MB.")
-        elif not is_text(attempt.proof):
-            verdict = Verdict.rejected(attempt, "compile_error", f"The solution {NOT_TEXT}.")
+        try:
+            attempt = _read_solution(solution, task)
+        except BadSubmission as error:
+            verdict = Verdict.rejected(Attempt(task_id=task.id, proof=""), error.reason, error.message)
         else:
             engine.start()
             verdict = engine.grade(attempt)
     _show(verdict.model_copy(update={"warnings": (*warnings, *verdict.warnings)}), challenge, as_json)
     raise typer.Exit(_EXIT_STATUS[verdict.status])
+
+
+def _read_solution(solution: Path, task: Task) -> Attempt:
+    limits = task.limits or Limits()
+    if solution.is_dir():
+        return read_submission(solution, task.id, limits)
+    proof = read_text(solution, at_most=(limits.attempt_mb << 20) + 1)
+    if len(proof) > limits.attempt_mb << 20:
+        raise BadSubmission("resource_limit", f"The solution is larger than {limits.attempt_mb} MB.")
+    if not is_text(proof):
+        raise BadSubmission("compile_error", f"The solution {NOT_TEXT}.")
+    return Attempt(task_id=task.id, proof=proof)
 
 
 def read_task(

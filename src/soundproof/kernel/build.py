@@ -15,6 +15,8 @@ from soundproof.kernel.toolchain import Toolchain
 from soundproof.kernel.tools import run_tool
 
 SOURCES = Path(__file__).with_name("lean")
+# Only a `module` has more than the first two.
+_LEAN_OUTPUTS = ("c", "olean", "olean.server", "olean.private", "ir", "ir.sig")
 
 
 def worker_program(toolchain: Toolchain) -> Path:
@@ -55,11 +57,13 @@ def _build(toolchain: Toolchain, target: Path) -> None:
         def fill(folder: Path) -> None:
             run(*command)
             for end in ends:
-                shutil.move(work / f"{stem}.{end}", folder / end)
+                if (made := work / f"{stem}.{end}").exists():
+                    shutil.move(made, folder / end)
 
         part = build_once(cache_dir() / "parts" / key.hexdigest()[:32], fill)
         for end in ends:
-            shutil.copyfile(part / end, work / f"{stem}.{end}")
+            if (part / end).exists():
+                shutil.copyfile(part / end, work / f"{stem}.{end}")
 
     def compile_c(stem: str) -> str:
         # `memory.c` defines `malloc`, so the compiler may assume nothing about it.
@@ -73,8 +77,15 @@ def _build(toolchain: Toolchain, target: Path) -> None:
         objects = [compilers.submit(compile_c, file.stem) for file in SOURCES.glob("*.c")]
         for stem, needed in _modules_in_order().items():
             inputs = [f"{name}.lean" for name in (stem, *sorted(needed))]
-            outputs = "-o", f"{stem}.olean", "-c", f"{stem}.c"
-            make(stem, ["olean", "c"], inputs, toolchain.lean, f"{stem}.lean", *outputs)
+            command = toolchain.lean, f"{stem}.lean", "-o", f"{stem}.olean", "-c", f"{stem}.c"
+            try:
+                make(stem, _LEAN_OUTPUTS, inputs, *command)
+            except SetupError:
+                if not (fallback := work / f"{stem}.otherwise").exists():
+                    raise
+                print(f"warning: {stem}.lean does not compile; only single files are graded", file=sys.stderr)
+                fallback.replace(work / f"{stem}.lean")
+                make(stem, _LEAN_OUTPUTS, inputs, *command)
             objects.append(compilers.submit(compile_c, stem))
     # `-rdynamic` lets the interpreter find Lean's compiled code, as Lake's `supportInterpreter` does.
     run(toolchain.leanc, "-rdynamic", "-o", target / "soundproof-worker", *(o.result() for o in objects))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import IO, Any
 
 from soundproof.kernel.imports import private_level
 from soundproof.kernel.parent import ImportFailed
@@ -50,7 +50,9 @@ class Challenge:
         replies = (replace(self, theorems=(name,), holes=()).ask(judge, "imports") for name in targets)
         return frozenset(reply["message"] for reply in replies if "message" in reply) - self.own_clashes
 
-    def ask(self, judge: Process, action: str, attempt: bytes = EMPTY_HAND_OVER) -> dict[str, Any]:
+    def ask(
+        self, judge: Process, action: str, attempt: bytes | IO[bytes] = EMPTY_HAND_OVER
+    ) -> dict[str, Any]:
         """One request of `lean/Worker/Judge/Serve.lean`."""
         rules = {"theorems": self.theorems, "holes": self.holes, "axioms": self.axioms}
         context = hashlib.sha256(self.context_hand_over).hexdigest() if self.start.context else ""

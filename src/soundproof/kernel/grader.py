@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from soundproof.kernel.build import worker_program
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
+from soundproof.kernel.modules import Cores
 from soundproof.kernel.parent import spell_header
 from soundproof.kernel.pool import Pool
 from soundproof.kernel.process import Cancelled, Died
@@ -11,6 +12,7 @@ from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import MB, Mode
 from soundproof.kernel.selftest import choose_mode
 from soundproof.kernel.trial import Outcome, Trial
+from soundproof.submission import BadSubmission, check_files
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
 
@@ -22,10 +24,11 @@ _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 class KernelGrader:
     """Safe to call from many threads. Raises `SetupError` rather than run without the sandbox asked for."""
 
-    def __init__(self, project: Project, limits: Limits, sandbox: Mode | None) -> None:
+    def __init__(self, project: Project, limits: Limits, sandbox: Mode | None, workers: int = 1) -> None:
         program = worker_program(project.toolchain)
         self.project, self._limits = project, limits
         self.pool = Pool(program, project, choose_mode(program, project, sandbox))
+        self._cores = Cores(workers)
         self._challenges = Challenges(self.pool)
 
     def grade(self, task: Task, attempt: Attempt, cancelled: Cancelled = lambda: False) -> Verdict:
@@ -36,8 +39,10 @@ class KernelGrader:
             attempt.proof,
             (task.limits or Limits()).over(self._limits),
             cancelled,
+            self._cores,
+            attempt.files,
         )
-        with trial.timing("total"):
+        with trial.timing("total"), self._cores.own():
             outcome = self._with_retries(trial)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
@@ -59,6 +64,11 @@ class KernelGrader:
     def _with_retries(self, trial: Trial) -> Outcome:
         if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
             return Outcome("resource_limit", f"the attempt is longer than {trial.limits.attempt_mb} MB")
+        if trial.files:
+            try:
+                check_files(trial.proof, trial.files, trial.limits)
+            except BadSubmission as error:
+                return Outcome(error.reason, error.message)
         crashes = 0
         for _ in range(_TRIES):
             challenge = None
@@ -82,7 +92,7 @@ class KernelGrader:
         source = f"{spell_header(challenge.start.header)}\n{_KNOWN_GOOD}sorry"
         task = Task(id="known-good", kind="lean", challenge=source)
         good = replace(
-            trial, task=task, proof=f"{_KNOWN_GOOD}True.intro", limits=challenge.limits, timings={}
+            trial, task=task, proof=f"{_KNOWN_GOOD}True.intro", files={}, limits=challenge.limits, timings={}
         )
         try:
             return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None

@@ -75,7 +75,8 @@ class Parent:
             channel, output, their_channel, their_output = _connections(ours, theirs)
             rules = confinement.descriptor()
             theirs.callback(os.close, rules)
-            pid = self._request(confinement, [their_channel, their_output, rules])
+            store = [] if confinement.store is None else [confinement.store]
+            pid = self._request(confinement, [their_channel, their_output, rules, *store])
             ours.pop_all()
         # If the machine runs out of memory, a child is the cheapest thing to lose.
         with suppress(OSError):

@@ -90,9 +90,11 @@ class Pool:
             self._give_back(start, warm)
 
     @contextmanager
-    def child(self, warm: Warm, limits: Limits, cancelled: Cancelled) -> Iterator[Process]:
+    def child(
+        self, warm: Warm, limits: Limits, cancelled: Cancelled, store: int | None = None
+    ) -> Iterator[Process]:
         """A sandboxed fork that is ended afterwards."""
-        process = warm.parent.fork(Confinement(self.mode, self._scratch.new_folder(), limits))
+        process = warm.parent.fork(Confinement(self.mode, self._scratch.new_folder(), limits, store))
         try:
             process.watch(limits, cancelled)
             yield process

@@ -11,10 +11,11 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from soundproof.kernel import usage
 from soundproof.kernel.sandbox import MB
-from soundproof.kernel.usage import Meter, OverLimit
+from soundproof.kernel.usage import Meter, OverLimit, Use
 from soundproof.task import Limits
 
 Cancelled = Callable[[], bool]
@@ -58,13 +59,29 @@ class Process:
         self._meter = Meter(self.pid, limits, self._scratch, before) if limits else None
         self._cancelled = cancelled
 
-    def send(self, *frames: bytes | str | dict[str, object]) -> None:
+    @property
+    def used(self) -> Use:
+        """As of the latest look."""
+        return self._meter.used if self._meter else Use()
+
+    def send(self, *frames: bytes | str | dict[str, object] | IO[bytes]) -> None:
+        """A file is sent whole, a piece at a time."""
         parts = []
         for frame in frames:
             text = json.dumps(frame, ensure_ascii=False) if isinstance(frame, dict) else frame
             data = text.encode(errors="replace") if isinstance(text, str) else text
-            parts += [_SIZE.pack(len(data)), data]
-        left = memoryview(b"".join(parts))
+            if isinstance(data, bytes):
+                parts += [_SIZE.pack(len(data)), data]
+                continue
+            self._write(b"".join([*parts, _SIZE.pack(data.seek(0, os.SEEK_END))]))
+            parts = []
+            data.seek(0)
+            while piece := data.read(MB):
+                self._write(piece)
+        self._write(b"".join(parts))
+
+    def _write(self, data: bytes) -> None:
+        left = memoryview(data)
         while left:
             try:
                 left = left[self.channel.send(left, socket.MSG_NOSIGNAL | socket.MSG_DONTWAIT) :]
@@ -78,23 +95,30 @@ class Process:
 
     def receive(self, max_mb: int = 64) -> bytes:
         """The next frame. Raises `OverLimit`, `Died` or `CancelledError`."""
+        data = bytearray()
+        self.receive_into(data.extend, max_mb)
+        return bytes(data)
+
+    def receive_into(self, write: Callable[[bytes], object], max_mb: int) -> None:
+        """As `receive`, but passes the frame on as it arrives."""
         due = time.monotonic() + _SAMPLE_SECONDS
-        data, size = bytearray(), None
-        while size is None or len(data) < size:
-            if size is None and len(data) == _SIZE.size:
-                (size,), data = _SIZE.unpack(data), bytearray()
-                if size > max_mb * MB:
-                    raise OverLimit(f"handed over more than {max_mb} MB")
-                continue
+        head, left = b"", _SIZE.size
+        while left:
             for descriptor, _ in self._poll.poll(1000 * _SAMPLE_SECONDS):
                 if descriptor == self._output:
                     self._read_output()
-                else:
-                    data += self._read_channel((_SIZE.size if size is None else size) - len(data))
+                    continue
+                piece = self._read_channel(left)
+                left -= len(piece)
+                if len(head) == _SIZE.size:
+                    write(piece)
+                    continue
+                head += piece
+                if not left and (left := _SIZE.unpack(head)[0]) > max_mb * MB:
+                    raise OverLimit(f"handed over more than {max_mb} MB")
             if time.monotonic() >= due:
                 self._sample()
                 due = time.monotonic() + _SAMPLE_SECONDS
-        return bytes(data)
 
     def settle(self) -> None:
         """A last look at the limits, so that a verdict does not depend on when samples fell."""

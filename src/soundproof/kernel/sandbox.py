@@ -41,6 +41,8 @@ class Confinement:
     mode: Mode
     scratch: Path | None = None
     limits: Limits | None = None
+    store: int | None = None
+    """A read-only descriptor for the attempt's compiled modules."""
 
     def descriptor(self) -> int:
         """The Landlock rules, or a placeholder in modes without them."""
@@ -54,6 +56,8 @@ class Confinement:
         if self.limits:
             cpu = math.ceil(2 * self.limits.timeout) + 5
             address_space = parent_address_space + 2 * self.limits.memory_mb * MB + _RESERVED
+            if self.store is not None:
+                address_space += self.limits.disk_mb * MB
             file_size = self.limits.disk_mb * MB + 1
         program = b"" if self.mode == "none" else seccomp.program(open_files=self.mode != "user")
         return struct.pack(

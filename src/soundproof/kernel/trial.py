@@ -1,20 +1,24 @@
 """One try at an attempt: its imports, then a prover and a judge for each way of reading it."""
 
 import re
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import IO
 
 from soundproof.kernel import imports
 from soundproof.kernel.challenge import BrokenTask, Challenge
+from soundproof.kernel.modules import Builder, Cores, Module, library_headers, read_modules
 from soundproof.kernel.parent import ImportFailed
 from soundproof.kernel.pool import Pool, Start, Warm
 from soundproof.kernel.process import Cancelled
 from soundproof.kernel.project import Project
-from soundproof.kernel.report import CompileFailed, compile_text, describe
+from soundproof.kernel.report import CompileFailed, Report, compile_text, describe, located
 from soundproof.kernel.source import Header, Reading, read_attempt
 from soundproof.kernel.usage import OverLimit
+from soundproof.submission import BadSubmission
 from soundproof.task import Limits, Task
 from soundproof.verdict import Diagnostic
 
@@ -46,6 +50,8 @@ class Trial:
     proof: str
     limits: Limits
     cancelled: Cancelled
+    cores: Cores
+    files: Mapping[str, str]
     timings: dict[str, float] = field(default_factory=dict)
 
     @contextmanager
@@ -58,22 +64,13 @@ class Trial:
 
     def run(self, challenge: Challenge) -> Outcome:
         """Raises `Died` if a worker is lost, and may then be called again."""
-        task = self.task
-        submission = read_attempt(self.proof, task.challenge or "", challenge.theorems, task.definition_names)
         try:
             with ExitStack() as leases:
-                with self.timing("imports"):
-                    provers, judges = self._parents(leases, challenge, submission.header)
-                best = last = self._check(challenge, submission.readings[0], provers, judges)
-                for reading in submission.readings[1:]:
-                    if last.reason not in _MISREAD:
-                        break
-                    if reading.only_after_parse_error and last.parsed:
-                        continue
-                    last = self._check(challenge, reading, provers, judges)
-                    if last.reason not in _MISREAD or (last.parsed and not best.parsed):
-                        best = last
-                return best
+                if self.files and len(modules := read_modules(self.proof, self.files)) > 1:
+                    return self._run_modules(leases, challenge, modules)
+                return self._run_single(leases, challenge)
+        except BadSubmission as error:
+            return Outcome(error.reason, error.message)
         except imports.ForbiddenImport as error:
             return Outcome("forbidden_import", str(error))
         except _AttemptImports as error:
@@ -81,26 +78,70 @@ class Trial:
         except OverLimit as error:
             return Outcome("resource_limit", f"the attempt {error}")
 
-    def _parents(self, leases: ExitStack, challenge: Challenge, own: Header | None) -> tuple[Warm, Warm]:
-        """The parents of this attempt's prover and judge, which are one unless the header has `module`."""
-        header = imports.attempt_header(
-            self.task, challenge.start.header, challenge.modules, own, self.project
-        )
-        guest = header != challenge.start.header
+    def _run_single(self, leases: ExitStack, challenge: Challenge) -> Outcome:
+        task = self.task
+        submission = read_attempt(self.proof, task.challenge or "", challenge.theorems, task.definition_names)
+        with self.timing("imports"):
+            header = self._header(challenge, task, submission.header)
+            judges = self._judges(leases, challenge, header)
+            provers = self._lease(leases, challenge, replace(challenge.start, header=header), header)
+        best = last = self._check(challenge, submission.readings[0], provers, judges)
+        for reading in submission.readings[1:]:
+            if last.reason not in _MISREAD:
+                break
+            if reading.only_after_parse_error and last.parsed:
+                continue
+            last = self._check(challenge, reading, provers, judges)
+            if last.reason not in _MISREAD or (last.parsed and not best.parsed):
+                best = last
+        return best
 
-        def lease(start: Start) -> Warm:
+    def _run_modules(self, leases: ExitStack, challenge: Challenge, modules: list[Module]) -> Outcome:
+        # Imports come before a context, so only `Submission.lean` continues it.
+        bare = self.task.model_copy(update={"context": None})
+
+        def allow(module: Module, own: Header) -> Header:
             try:
-                return leases.enter_context(self.pool.lease(start, challenge.limits, self.cancelled, guest))
-            except (ImportFailed, CompileFailed, OverLimit) as error:
-                raise (_AttemptImports if guest else BrokenTask)(str(error)) from None
+                return self._header(challenge, self.task if module.is_root else bare, own)
+            except imports.ForbiddenImport as error:
+                raise imports.ForbiddenImport(f"{module.path}: {error}") from None
 
-        judges = lease(Start(imports.private_level(header)))
-        if guest:
+        with self.timing("imports"):
+            headers = library_headers(modules, allow)
+            # The root's header holds every other's, so this applies the task's rules to them all.
+            judges = self._judges(leases, challenge, headers[modules[-1]])
+            starts = {m: replace(challenge.start, header=h) if m.is_root else Start(h) for m, h in headers.items()}
+            warm = {each: self._lease(leases, challenge, each, each.header) for each in set(starts.values())}
+        parents = {module: warm[start] for module, start in starts.items()}
+        wanted = (*challenge.theorems, *self.task.definition_names)
+        with tempfile.TemporaryFile() as hand_over:
+            with self.timing("prover"):
+                report = Builder(
+                    *(self.pool, self.cores, self.limits, self.cancelled),
+                    *(parents, wanted, challenge.start.context, hand_over),
+                ).build()
+            return self._judge(challenge, report, hand_over, judges)
+
+    def _header(self, challenge: Challenge, task: Task, own: Header | None) -> Header:
+        return imports.attempt_header(task, challenge.start.header, challenge.modules, own, self.project)
+
+    def _lease(self, leases: ExitStack, challenge: Challenge, start: Start, header: Header) -> Warm:
+        """A parent that is needed because the attempt has `header`."""
+        guest = header != challenge.start.header
+        try:
+            return leases.enter_context(self.pool.lease(start, challenge.limits, self.cancelled, guest))
+        except (ImportFailed, CompileFailed, OverLimit) as error:
+            raise (_AttemptImports if guest else BrokenTask)(str(error)) from None
+
+    def _judges(self, leases: ExitStack, challenge: Challenge, header: Header) -> Warm:
+        """The parent of this attempt's judge, which is its prover's too unless the header has `module`."""
+        judges = self._lease(leases, challenge, Start(imports.private_level(header)), header)
+        if header != challenge.start.header:
             imports.check_reach(self.task, judges.parent.modules - challenge.modules)
             with self.pool.judge(judges, challenge.limits, self.cancelled) as judge:
                 if clashes := challenge.clashes(judge):
                     raise imports.ForbiddenImport(min(clashes))
-        return lease(replace(challenge.start, header=header)), judges
+        return judges
 
     def _check(self, challenge: Challenge, reading: Reading, provers: Warm, judges: Warm) -> Outcome:
         """Theorems go through one kernel, the judge's, unless a tactic may need the prover's to fail."""
@@ -119,7 +160,11 @@ class Trial:
             report, hand_over = compile_text(
                 prover, "prover", reading.text, self.limits, wanted, defer_kernel
             )
-        diagnostics = tuple(_located(each, reading) for each in report.diagnostics)
+        diagnostics = tuple(located(each, reading) for each in report.diagnostics)
+        return self._judge(challenge, report.model_copy(update={"diagnostics": diagnostics}), hand_over, judges)
+
+    def _judge(self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm) -> Outcome:
+        diagnostics = report.diagnostics
         if report.failure:
             reason = "kernel_rejected" if report.failure == "hand_over" else "compile_error"
             errors = [each for each in diagnostics if each.severity == "error"]
@@ -141,16 +186,3 @@ class Trial:
 
 class _AttemptImports(Exception):
     """An attempt's added imports clash with each other or with the task."""
-
-
-def _located(diagnostic: Diagnostic, reading: Reading) -> Diagnostic:
-    """With its position in what was submitted. In text that we added, only an error gets one."""
-    find = reading.nearest if diagnostic.severity == "error" else reading.locate
-
-    def locate(line: int | None, column: int | None) -> tuple[int, int] | tuple[None, None]:
-        return (None if line is None or column is None else find(line, column)) or (None, None)
-
-    line, column = locate(diagnostic.line, diagnostic.column)
-    end_line, end_column = locate(diagnostic.end_line, diagnostic.end_column)
-    place = {"line": line, "column": column, "end_line": end_line, "end_column": end_column}
-    return diagnostic.model_copy(update=place)

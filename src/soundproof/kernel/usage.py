@@ -4,6 +4,7 @@ import os
 import re
 import time
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from soundproof.kernel.sandbox import MB
@@ -16,6 +17,37 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 class OverLimit(Exception):
     """A child ran past one of its limits."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """In seconds and bytes."""
+
+    cpu: float = 0
+    memory: int = 0
+    output: int = 0
+    disk: int = 0
+    asleep: float = 0
+
+    def __add__(self, other: "Use") -> "Use":
+        return Use(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def excess(self, limits: Limits) -> str | None:
+        if self.cpu > limits.timeout:
+            return f"used more than {limits.timeout:g} s of CPU time"
+        if self.memory > limits.memory_mb * MB:
+            return f"used more than {limits.memory_mb} MB of memory"
+        if self.output > limits.output_mb * MB:
+            return f"printed more than {limits.output_mb} MB"
+        if self.disk > limits.disk_mb * MB:
+            return _too_much_disk(limits)
+        if self.asleep > 2 * limits.timeout:
+            return f"slept for more than {2 * limits.timeout:g} s"
+        return None
+
+    def check(self, limits: Limits) -> None:
+        if excess := self.excess(limits):
+            raise OverLimit(excess)
 
 
 def _read(path: str) -> str:
@@ -68,28 +100,25 @@ class Meter:
         self._cpu_before = self._cpu(_stat(f"/proc/{pid}/stat"))
         self._asleep = 0.0
         self.output = 0
+        self.used = Use()
 
     def check(self, *, working: bool) -> None:
         """Raises `OverLimit`. `working` is false for a child that has answered and is waiting for us."""
         limits, now = self._limits, time.monotonic()
         fields = _stat(f"/proc/{self._pid}/stat")
-        if self._cpu(fields) - self._cpu_before > limits.timeout:
-            raise OverLimit(f"used more than {limits.timeout:g} s of CPU time")
-        if private_memory(self._pid) - self._memory_before > limits.memory_mb * MB:
-            raise OverLimit(f"used more than {limits.memory_mb} MB of memory")
+        if working:
+            if self._sleeping():
+                # A long gap means that we were held up, not the child.
+                self._asleep += min(now - self._sampled, 1)
+            self._sampled = now
+        cpu = max(self._cpu(fields) - self._cpu_before, self.used.cpu)
+        memory = max(private_memory(self._pid) - self._memory_before, 0)
+        self.used = Use(cpu, memory, self.output, self._disk(), self._asleep)
+        self.used.check(limits)
         if fields and int(fields[17]) > MAX_THREADS:
             raise OverLimit(f"started more than {MAX_THREADS} threads")
-        if self.output > limits.output_mb * MB:
-            raise OverLimit(f"printed more than {limits.output_mb} MB")
-        self._check_disk()
         if not working:
             return
-        if self._sleeping():
-            # A long gap means that we were held up, not the child.
-            self._asleep += min(now - self._sampled, 1)
-        self._sampled = now
-        if self._asleep > 2 * limits.timeout:
-            raise OverLimit(f"slept for more than {2 * limits.timeout:g} s")
         if now - self._started > (patience := 50 * limits.timeout + 600):
             raise OverLimit(f"did not finish in {patience:g} s")
 
@@ -103,12 +132,17 @@ class Meter:
             return all(_stat(f"/proc/{self._pid}/task/{t}/stat")[:1] in (["S"], ["Z"]) for t in threads)
         return False
 
-    def _check_disk(self) -> None:
+    def _disk(self) -> int:
         if self._scratch is None:
-            return
+            return 0
         size = 0
         with suppress(OSError), os.scandir(self._scratch) as files:
             for count, file in enumerate(files, 1):
                 size += file.stat(follow_symlinks=False).st_size
-                if size > self._limits.disk_mb * MB or count > MAX_FILES:
-                    raise OverLimit(f"wrote more than {self._limits.disk_mb} MB or {MAX_FILES} files")
+                if count > MAX_FILES:
+                    raise OverLimit(_too_much_disk(self._limits))
+        return size
+
+
+def _too_much_disk(limits: Limits) -> str:
+    return f"wrote more than {limits.disk_mb} MB or {MAX_FILES} files"

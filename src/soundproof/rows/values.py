@@ -62,6 +62,8 @@ def to_value(row: Row, model: type[V]) -> V:
     shape_of, data = shapes(model), row.data
     for name in [name for name in data if name in shape_of]:
         value, shape = data[name], shape_of[name]
+        if name == "files":
+            continue  # `Attempt` takes any value there, so that a policy cannot spoil its row.
         if isinstance(value, bytes):
             value = value.decode(errors=MARK_BAD_BYTES if name == "proof" else "strict")
         if isinstance(value, str):

@@ -4,6 +4,7 @@
 #include "confine.h"
 #include "linux.h"
 #include "memory.h"
+#include "store.h"
 
 /* A parent opens few files, all below `OWN_DESCRIPTORS`. */
 enum { CHANNEL = 0, OWN_DESCRIPTORS = 64, F_DUPFD = 0 };
@@ -51,8 +52,8 @@ lean_obj_res soundproof_start(void) {
   return done();
 }
 
-/* A request comes with three descriptors: the child's socket, its output, and its Landlock rules. */
-static void receive_request(struct Confinement *confinement, int descriptors[3]) {
+/* A request comes with the child's socket, its output, its Landlock rules and perhaps a store. Gives their number. */
+static int receive_request(struct Confinement *confinement, int descriptors[4]) {
   struct { size_t length; int level, type, descriptors[4]; } control = {0};
   struct { void *data; size_t size; } buffer = {confinement, 1};
   struct {
@@ -61,16 +62,18 @@ static void receive_request(struct Confinement *confinement, int descriptors[3])
   long received;
   do received = SYSCALL(recvmsg, CHANNEL, &message, 0);
   while (received < 0 && errno == EINTR);
-  if (received != 1 || control.length != 16 + 3 * sizeof(int)) _exit(0);
+  int count = ((long)control.length - 16) / (long)sizeof(int);
+  if (received != 1 || count < 3 || count > 4) _exit(0);
   transfer(SYS_read, (char *)confinement + 1, sizeof *confinement - 1);
   /* Out of the way: at a fork libuv closes the numbers of a pipe that a context's parent no longer has. */
-  for (int i = 0; i < 3; i++) {
+  for (int i = 0; i < count; i++) {
     descriptors[i] = SYSCALL(fcntl, control.descriptors[i], F_DUPFD, OWN_DESCRIPTORS);
     SYSCALL(close, control.descriptors[i]);
   }
+  return count;
 }
 
-static void become_child(struct Confinement *confinement, int descriptors[3], int parent) {
+static void become_child(struct Confinement *confinement, int descriptors[4], int count, int parent) {
   forget_free_memory();
   SYSCALL(dup3, descriptors[0], CHANNEL, 0);
   SYSCALL(dup3, descriptors[1], 1, 0);
@@ -78,6 +81,10 @@ static void become_child(struct Confinement *confinement, int descriptors[3], in
   SYSCALL(close, descriptors[0]);
   SYSCALL(close, descriptors[1]);
   for (int fd = 3; fd < OWN_DESCRIPTORS; fd++) SYSCALL(close, fd);
+  if (count == 4) {
+    SYSCALL(dup3, descriptors[3], STORE, 0);
+    SYSCALL(close, descriptors[3]);
+  }
   confine(confinement, descriptors[2], parent);
   /* One number everywhere, since a verdict can depend on the number of threads. */
   lean_init_task_manager_using(2);
@@ -89,15 +96,14 @@ lean_obj_res soundproof_serve_forks(void) {
   int parent = SYSCALL(getpid, 0);
   for (;;) {
     struct Confinement confinement;
-    int descriptors[3];
-    receive_request(&confinement, descriptors);
+    int descriptors[4], count = receive_request(&confinement, descriptors);
     if (confinement.finished_child) SYSCALL(wait4, confinement.finished_child, 0, 0, 0);
     int64_t child = fork();
     if (child == 0) {
-      become_child(&confinement, descriptors, parent);
+      become_child(&confinement, descriptors, count, parent);
       return done();
     }
-    for (int i = 0; i < 3; i++) SYSCALL(close, descriptors[i]);
+    for (int i = 0; i < count; i++) SYSCALL(close, descriptors[i]);
     uint64_t frame[2] = {sizeof child, child};
     transfer(SYS_write, frame, sizeof frame);
   }

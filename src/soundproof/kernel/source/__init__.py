@@ -8,7 +8,7 @@ from soundproof.kernel.source.challenge import end_of_declaration
 from soundproof.kernel.source.header import Header, Import, split_header
 from soundproof.kernel.source.lexer import parse_name
 from soundproof.kernel.source.positions import Reading
-from soundproof.kernel.source.readings import Submission, read_attempt
+from soundproof.kernel.source.readings import Submission, read_attempt, read_file
 
 __all__ = [
     "Header",
@@ -18,5 +18,6 @@ __all__ = [
     "end_of_declaration",
     "parse_name",
     "read_attempt",
+    "read_file",
     "split_header",
 ]

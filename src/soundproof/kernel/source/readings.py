@@ -44,3 +44,10 @@ def read_attempt(submitted: str, challenge: str, theorems: Sequence[str], holes:
     else:
         readings = (as_is(code),)
     return Submission(header, readings)
+
+
+def read_file(submitted: str) -> tuple[Header, Reading]:
+    """A whole file, or the one in a chat reply, with nothing of the challenge put in."""
+    whole = extract_code(normalise(submitted))
+    header, body = blank_header(whole.text)
+    return header, as_is(whole._replace(text=body))

@@ -50,7 +50,8 @@ def name (n : Name) (root := 0) : M Nat := do
 def constant (n : Name) : M Nat := do
   let { base, env } ← read
   if base.constants.map₂.contains n then return ← name n 1
-  unless env.constants.map₂.contains n do return ← name n 0
+  -- A submission's own modules are imported like the library, but they are not in `base`.
+  if (base.find? n).isSome || (env.find? n).isNone then return ← name n 0
   modify fun s => { s with wanted := n :: s.wanted }
   name n 2
 

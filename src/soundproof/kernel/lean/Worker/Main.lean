@@ -1,5 +1,5 @@
 import Worker.Judge.Serve
-import Worker.Prover
+import Worker.Modules.Build
 
 /-! The warm parent: imports a header once, then forks provers, judges and parents for contexts. -/
 
@@ -15,7 +15,7 @@ structure Setup where
 
 /-- The first frame that a child reads. -/
 structure Role where
-  /-- `prover`, `judge`, `context` or `probe`. -/
+  /-- `prover`, `module`, `judge`, `context` or `probe`. -/
   role : String
   /-- The declarations that a prover hands over; all of them when absent. -/
   wanted : Option (Array String)
@@ -49,18 +49,19 @@ unsafe def importHeader (setup : Setup) : IO Command.State := do
   let state := Command.mkState (env.setMainModule `Submission) {} (← parseOptions setup.options)
   return { state with infoState.enabled := false }
 
-unsafe def serve (imports : Environment) (state : Command.State) : IO Unit := do
+unsafe def serve (header state : Command.State) : IO Unit := do
   serveForks
   let { role, wanted, deferKernel } ← receiveJson Role
   match role with
-  | "judge" => serveJudge imports
+  | "judge" => serveJudge header.env
+  | "module" => buildModule header state.env
   | "probe" => sendJson (← probe (← receiveText))
   | _ =>
     let (after, report, handOver) ←
       prove state (← receiveText) (wanted.map (·.map (·.toName))) (deferKernel == some true)
     sendJson report
     send handOver
-    if role == "context" then serve imports after
+    if role == "context" then serve header after
   -- Stay until we are stopped, so that our use of time and memory can still be read.
   discard receive
 
@@ -73,4 +74,4 @@ unsafe def main : IO Unit := do
   | .error error => sendJson (Json.mkObj [("error", toString error)])
   | .ok state =>
     sendJson (Json.mkObj [("modules", toJson (state.env.header.moduleNames.map (·.toString (escape := false))))])
-    serve state.env state
+    serve state state
