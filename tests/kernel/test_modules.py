@@ -118,7 +118,9 @@ def hidden := 1
 public theorem shown (n : Nat) : n + n = 2 * n := by omega
 macro "crush" : tactic => `(tactic| omega)
 """
-    root = f"module\npublic {imports('A')}def hidden := 2\n{DOUBLE}example : 1 < 2 := by crush\n{TARGET}shown n"
+    root = (
+        f"module\npublic {imports('A')}def hidden := 2\n{DOUBLE}example : 1 < 2 := by crush\n{TARGET}shown n"
+    )
     expect(build(root, {"A": helper}), "accepted")
     expect(build(root.removeprefix("module\npublic "), {"A": helper}), "accepted")
 
@@ -138,7 +140,11 @@ def test_the_root_continues_a_context_that_modules_do_not_see(build, header):
     [
         (f"{DOUBLE}theorem helper : double n = 2 * n := sorry", "sorry", "Submission/A.lean"),
         (f"{DOUBLE}axiom helper : double n = 2 * n", "forbidden_axiom", "helper"),
-        ("def double (n : Nat) := 2 * n\ntheorem helper : double n = 2 * n := rfl", "definition_mismatch", ""),
+        (
+            "def double (n : Nat) := 2 * n\ntheorem helper : double n = 2 * n := rfl",
+            "definition_mismatch",
+            "",
+        ),
     ],
 )
 def test_cheats_in_a_helper(build, helper, reason, words):
@@ -149,7 +155,8 @@ def test_cheats_in_a_helper(build, helper, reason, words):
 def test_a_planted_declaration_meets_the_judges_kernel(build):
     planted = """open Lean in
 set_option debug.skipKernelTC true in
-run_meta addDecl (.thmDecl { name := `bad, levelParams := [], type := mkConst ``False, value := mkConst ``trivial })
+run_meta addDecl <| .thmDecl
+  { name := `bad, levelParams := [], type := mkConst ``False, value := mkConst ``trivial }
 """
     verdict = build(f"{imports('A')}{FALSE}bad", {"A": planted}, f"import Lean\n{FALSE}sorry")
     expect(verdict, "kernel_rejected", "bad")

@@ -27,7 +27,12 @@ def check(
     challenge: Annotated[
         Path, typer.Argument(metavar="CHALLENGE", help="A Lean file with its targets as sorry.")
     ],
-    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="The attempt: a file, or a folder that holds Submission.lean.")],
+    solution: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOLUTION", help="The attempt: a file, or a folder that holds Submission.lean."
+        ),
+    ],
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Comparator's JSON config, plus any task fields.")
     ] = None,

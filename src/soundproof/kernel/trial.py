@@ -110,7 +110,9 @@ class Trial:
             headers = library_headers(modules, allow)
             # The root's header holds every other's, so this applies the task's rules to them all.
             judges = self._judges(leases, challenge, headers[modules[-1]])
-            starts = {m: replace(challenge.start, header=h) if m.is_root else Start(h) for m, h in headers.items()}
+            starts = {
+                m: replace(challenge.start, header=h) if m.is_root else Start(h) for m, h in headers.items()
+            }
             warm = {each: self._lease(leases, challenge, each, each.header) for each in set(starts.values())}
         parents = {module: warm[start] for module, start in starts.items()}
         wanted = (*challenge.theorems, *self.task.definition_names)
@@ -161,9 +163,13 @@ class Trial:
                 prover, "prover", reading.text, self.limits, wanted, defer_kernel
             )
         diagnostics = tuple(located(each, reading) for each in report.diagnostics)
-        return self._judge(challenge, report.model_copy(update={"diagnostics": diagnostics}), hand_over, judges)
+        return self._judge(
+            challenge, report.model_copy(update={"diagnostics": diagnostics}), hand_over, judges
+        )
 
-    def _judge(self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm) -> Outcome:
+    def _judge(
+        self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm
+    ) -> Outcome:
         diagnostics = report.diagnostics
         if report.failure:
             reason = "kernel_rejected" if report.failure == "hand_over" else "compile_error"

@@ -30,7 +30,9 @@ class Use:
     asleep: float = 0
 
     def __add__(self, other: "Use") -> "Use":
-        return Use(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Use(
+            *(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def excess(self, limits: Limits) -> str | None:
         if self.cpu > limits.timeout:

@@ -96,7 +96,9 @@ class Builder:
 
     def _prove(self, module: Module) -> Report:
         reading, stored = module.read()[1], 0
-        with self.pool.child(self.parents[module], self.limits, self.cancelled, self._store.read_only) as prover:
+        with self.pool.child(
+            self.parents[module], self.limits, self.cancelled, self._store.read_only
+        ) as prover:
 
             def check() -> bool:
                 if self.cancelled() or self._ranks[module] >= self._needed_below:

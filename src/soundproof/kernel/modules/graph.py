@@ -30,13 +30,15 @@ class Module:
         return self.path == ROOT_FILE
 
     def read(self) -> tuple[Header, Reading]:
-        """Only `Submission.lean` may be a chat reply. The text is not kept, since all of them can be large."""
+        """Only `Submission.lean` may be a chat reply. The text is not kept, to spare memory."""
         if self.is_root:
             return read_file(self.source)
         header, body = split_header(self.source)
         return header, Reading(body)
 
-    def closure(self, imports: Callable[[Module], Iterator[Module]] = lambda m: iter(m.imports)) -> list[Module]:
+    def closure(
+        self, imports: Callable[[Module], Iterator[Module]] = lambda m: iter(m.imports)
+    ) -> list[Module]:
         """All that it imports, in the order in which Lean would, and then itself."""
         order, done, trail = [], set(), {self: imports(self)}
         while trail:
@@ -76,7 +78,9 @@ def read_modules(proof: str, files: Mapping[str, str]) -> list[Module]:
     return root.closure(imports)
 
 
-def library_headers(modules: Sequence[Module], allow: Callable[[Module, Header], Header]) -> dict[Module, Header]:
+def library_headers(
+    modules: Sequence[Module], allow: Callable[[Module, Header], Header]
+) -> dict[Module, Header]:
     """The library under each module: what it and its imports ask for, as `allow` completes or refuses it.
 
     If that makes too many different headers, every module gets what the whole submission asks for.
