@@ -34,7 +34,7 @@ def build():
 
 def test_the_target_may_lie_in_any_module_and_unimported_ones_are_ignored(build):
     modules = {"Defs": DOUBLE, "Deep.Main": imports("Defs") + TARGET + PROOF, "Unused": "import Nowhere\n("}
-    expect(build(imports("Deep.Main"), modules), "accepted")
+    expect(build(imports("Deep.Main") + "/- That is -/ -- all.", modules), "accepted")
     expect(build(imports("Defs") + TARGET + PROOF, modules), "accepted")
     expect(build(imports("Defs"), modules), "missing_theorem")
     expect(build(PROOF, modules), "accepted")

@@ -14,6 +14,7 @@ from soundproof.kernel.modules.store import Store
 from soundproof.kernel.pool import Pool, Warm
 from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.report import Report, located, read_report
+from soundproof.kernel.source import is_blank
 from soundproof.kernel.usage import OverLimit
 from soundproof.task import Limits
 from soundproof.verdict import Diagnostic
@@ -108,7 +109,9 @@ class Builder:
 
             prover.watch(self.limits, check)
             try:
-                prover.send({"role": "module"}, self._job(module), reading.text)
+                # Where a header was, Lean's parser takes blank text for an unfinished command.
+                text = "" if is_blank(reading.text) else reading.text
+                prover.send({"role": "module"}, self._job(module), text)
                 report = read_report(prover)
                 if not report.failure and module.is_root:
                     prover.receive_into(self.hand_over.write, self.limits.handover_mb)

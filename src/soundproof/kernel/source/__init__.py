@@ -5,7 +5,7 @@ declarations. The input is hostile, so every function is total, iterative and li
 """
 
 from soundproof.kernel.source.challenge import end_of_declaration
-from soundproof.kernel.source.header import Header, Import, split_header
+from soundproof.kernel.source.header import Header, Import, is_blank, split_header
 from soundproof.kernel.source.lexer import parse_name
 from soundproof.kernel.source.positions import Reading
 from soundproof.kernel.source.readings import Submission, read_attempt, read_file
@@ -16,6 +16,7 @@ __all__ = [
     "Reading",
     "Submission",
     "end_of_declaration",
+    "is_blank",
     "parse_name",
     "read_attempt",
     "read_file",

@@ -123,3 +123,10 @@ def import_offsets(text: str) -> list[tuple[Name, tuple[int, int]]]:
     while found := _import(words, module):
         offsets.append((found.name, (words.start, words.end)))
     return offsets
+
+
+def is_blank(text: str) -> bool:
+    """Whether normalised text holds only spaces and comments."""
+    words = _Words(text + "\n")
+    words.advance()
+    return words.start >= len(text)
