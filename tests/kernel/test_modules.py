@@ -155,7 +155,7 @@ def test_cheats_in_a_helper(build, helper, reason, words):
 def test_a_planted_declaration_meets_the_judges_kernel(build):
     planted = """open Lean in
 set_option debug.skipKernelTC true in
-run_meta addDecl <| .thmDecl
+run_meta addDecl <| .thmDecl <|
   { name := `bad, levelParams := [], type := mkConst ``False, value := mkConst ``trivial }
 """
     verdict = build(f"{imports('A')}{FALSE}bad", {"A": planted}, f"import Lean\n{FALSE}sorry")
