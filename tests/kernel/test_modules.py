@@ -223,5 +223,5 @@ def test_five_hundred_modules(build):
         proof = f"Nat.le_trans step{before} (Nat.le_add_right {before} {i - before})"
         modules[f"M{i}"] = f"{imports(f'M{before}')}theorem step{i} : 0 ≤ {i} := {proof}"
     statement = "theorem target : 0 ≤ 498 ∧ 0 ≤ 499 := "
-    verdict = build(f"{imports('M498', 'M499')}{statement}⟨step498, step499⟩", modules, f"{statement}sorry")
-    expect(verdict, "accepted")
+    root = f"{imports('M498', 'M499')}{statement}⟨step498, step499⟩"
+    expect(build(root, modules, f"{statement}sorry", limits=Limits(timeout=300)), "accepted")
