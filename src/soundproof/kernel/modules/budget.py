@@ -41,7 +41,7 @@ class Cores:
 
 
 class Budget:
-    """One set of limits for all of an attempt's provers, with a result that does not depend on the schedule."""
+    """One set of limits for all of an attempt's provers. The outcome does not depend on the schedule."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
