@@ -6,7 +6,7 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,6 +45,8 @@ class Engine:
         memory: Megabytes of private memory for an attempt, unless its task sets its own.
         sandbox: `auto` is Landlock, else namespaces, else an error.
         judge: Who grades prose proofs. By default, `Judge()`.
+        comparator: Your own Comparator, which is given each accepted Lean proof for a second opinion.
+        external_kernel: The command of a further kernel, for Comparator to run.
     """
 
     def __init__(
@@ -58,7 +60,12 @@ class Engine:
         credit: Credit = "strict",
         sandbox: Sandbox = "auto",
         judge: Judge | Panel | None = None,
+        comparator: str | Path | None = None,
+        external_kernel: Sequence[str] = (),
     ) -> None:
+        if isinstance(external_kernel, str) or (external_kernel and not comparator):
+            raise InputError("an external kernel is a list of words, and needs a Comparator to run it")
+        self._second_opinion = (comparator, tuple(external_kernel)) if comparator else None
         for name, value, choices in (("credit", credit, Credit), ("sandbox", sandbox, Sandbox)):
             if value not in get_args(choices):
                 raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
@@ -125,6 +132,7 @@ class Engine:
             limits = (task.limits or Limits()).over(self._limits)
             facts += [dict(limits), self._kernel_grader().project.fingerprint()]
             facts += [attempt.content()] if attempt.files else []
+            facts += ["second opinion", self._second_opinion[1]] if self._second_opinion else []
         elif task:
             panel = self._panel
             facts[2:] = [[judge.standard() for judge in panel.judges], panel.samples, panel.combine]
@@ -197,9 +205,12 @@ class Engine:
             if self._kernel is None:
                 from soundproof.kernel.grader import KernelGrader
                 from soundproof.kernel.project import load_project
+                from soundproof.kernel.second_opinion import SecondOpinion
 
                 mode = None if self._sandbox == "auto" else self._sandbox
-                self._kernel = KernelGrader(load_project(self._project), self._limits, mode, self.workers)
+                project = load_project(self._project)
+                second = SecondOpinion(project, *self._second_opinion) if self._second_opinion else None
+                self._kernel = KernelGrader(project, self._limits, mode, self.workers, second)
             return self._kernel
 
     def _rubric_grader(self) -> RubricGrader:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+import shlex
 import signal
 import sys
 import traceback
@@ -73,6 +74,13 @@ Sandbox = Annotated[
 NoSandbox = Annotated[
     bool, _lean_option("--no-sandbox", help="Run attempts unconfined, with all your rights.")
 ]
+Comparator = Annotated[
+    str | None,
+    _lean_option("--comparator", metavar="PROGRAM", help="Ask your Comparator about each accepted proof."),
+]
+ExternalKernel = Annotated[
+    str, _lean_option("--external-kernel", metavar="COMMAND", help="A further kernel for Comparator to run.")
+]
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,8 @@ class Lean:
     credit: Credit = CreditMode.strict
     sandbox: Sandbox = SandboxMode.auto
     no_sandbox: NoSandbox = False
+    comparator: Comparator = None
+    external_kernel: ExternalKernel = ""
 
 
 def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = None) -> Engine:
@@ -99,6 +109,10 @@ def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = Non
     except ValidationError as error:
         cause = explain(error).replace("`timeout`:", "--timeout").replace("`memory_mb`:", "--memory")
         raise InputError(cause) from None
+    try:
+        external_kernel = shlex.split(lean.external_kernel)
+    except ValueError as error:
+        raise InputError(f"--external-kernel: {error}") from None
 
     from soundproof.engine import Engine
 
@@ -112,6 +126,8 @@ def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = Non
         credit="strict",
         sandbox=mode.value,
         judge=judging.settings() if judging else None,
+        comparator=lean.comparator,
+        external_kernel=external_kernel,
     )
 
 

@@ -1,5 +1,7 @@
 """The kernel grader: tries an attempt, tries again if a worker is lost, and decides whose fault that was."""
 
+import logging
+import subprocess
 from dataclasses import replace
 
 from soundproof.kernel.build import worker_program
@@ -10,6 +12,7 @@ from soundproof.kernel.pool import Pool
 from soundproof.kernel.process import Cancelled, Died
 from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import MB, Mode
+from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.selftest import choose_mode
 from soundproof.kernel.trial import Outcome, Trial
 from soundproof.submission import BadSubmission, check_files
@@ -20,11 +23,21 @@ from soundproof.verdict import Verdict
 _CRASHES, _TRIES = 2, 6
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
+_log = logging.getLogger("soundproof")
+
 
 class KernelGrader:
     """Safe to call from many threads. Raises `SetupError` rather than run without the sandbox asked for."""
 
-    def __init__(self, project: Project, limits: Limits, sandbox: Mode | None, workers: int = 1) -> None:
+    def __init__(
+        self,
+        project: Project,
+        limits: Limits,
+        sandbox: Mode | None,
+        workers: int = 1,
+        second_opinion: SecondOpinion | None = None,
+    ) -> None:
+        self._second_opinion = second_opinion
         program = worker_program(project.toolchain)
         self.project, self._limits = project, limits
         self.pool = Pool(program, project, choose_mode(program, project, sandbox))
@@ -46,7 +59,7 @@ class KernelGrader:
             outcome = self._with_retries(trial)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
-        elif outcome.reason in ("broken_task", "grader_fault"):
+        elif outcome.reason in ("broken_task", "grader_fault", "disputed"):
             verdict = Verdict.error(attempt, outcome.reason, outcome.message)
         else:
             verdict = Verdict.rejected(attempt, outcome.reason, outcome.message)
@@ -55,6 +68,8 @@ class KernelGrader:
             for name in task.definition_names
             if name not in task.hole_constraints
         )
+        if outcome.reason is None and outcome.message:
+            warnings += (outcome.message,)
         evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
 
@@ -75,7 +90,7 @@ class KernelGrader:
             try:
                 with trial.timing("challenge"):
                     challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
-                return trial.run(challenge)
+                return self._confirmed(trial, challenge, trial.run(challenge))
             except BrokenTask as error:
                 return Outcome("broken_task", str(error))
             except Died as error:
@@ -87,6 +102,27 @@ class KernelGrader:
         if challenge and self._known_good_passes(trial, challenge):
             return Outcome("aborted", f"the process checking this attempt {death}")
         return Outcome("grader_fault", f"a worker {death}")
+
+    def _confirmed(self, trial: Trial, challenge: Challenge, outcome: Outcome) -> Outcome:
+        """When two checkers differ, one has a bug, so the proof gets no reward either way."""
+        if outcome.reason or not self._second_opinion:
+            return outcome
+        root = trial.proof
+        if outcome.header:
+            root = f"{spell_header(outcome.header)}\n{challenge.start.context}\n{outcome.text}"
+        files = {**trial.files, "Submission.lean": root}
+        try:
+            with trial.timing("second_opinion"):
+                objection = self._second_opinion.objection(trial.task, challenge.theorems, files)
+        except subprocess.TimeoutExpired:
+            return replace(outcome, message=f"task {trial.task.id}: Comparator gave no opinion in time")
+        if objection is None:
+            return outcome
+        # Its words may quote a task's hidden parts, so only the operator reads them.
+        _log.error(
+            "DISAGREEMENT on task %r: Comparator refuses what we accept.\n%s", trial.task.id, objection
+        )
+        return Outcome("disputed", "the kernel grader accepts this proof and Comparator refuses it")
 
     def _known_good_passes(self, trial: Trial, challenge: Challenge) -> bool:
         source = f"{spell_header(challenge.start.header)}\n{_KNOWN_GOOD}sorry"

@@ -38,6 +38,9 @@ class Outcome:
     message: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()
     parsed: bool = True
+    text: str = ""
+    """The reading that was compiled, without its header."""
+    header: Header | None = None
 
 
 @dataclass
@@ -85,13 +88,17 @@ class Trial:
             header = self._header(challenge, task, submission.header)
             judges = self._judges(leases, challenge, header)
             provers = self._lease(leases, challenge, replace(challenge.start, header=header), header)
-        best = last = self._check(challenge, submission.readings[0], provers, judges)
+
+        def check(reading: Reading) -> Outcome:
+            return replace(self._check(challenge, reading, provers, judges), text=reading.text, header=header)
+
+        best = last = check(submission.readings[0])
         for reading in submission.readings[1:]:
             if last.reason not in _MISREAD:
                 break
             if reading.only_after_parse_error and last.parsed:
                 continue
-            last = self._check(challenge, reading, provers, judges)
+            last = check(reading)
             if last.reason not in _MISREAD or (last.parsed and not best.parsed):
                 best = last
         return best

@@ -112,7 +112,8 @@ class _Repository:
             name = waiting.pop()
             if (root, name) not in self._imports:
                 file = module_file(root, name)
-                self._imports[root, name] = file and [at for at, _ in import_offsets(read_lean(file))]
+                listed = [at for at, _ in import_offsets(read_lean(file))] if file else None
+                self._imports[root, name] = listed
             if name not in found and (imports := self._imports[root, name]) is not None:
                 found.add(name)
                 waiting += imports
