@@ -1,13 +1,35 @@
 """Rewards for mathematical proofs that a policy cannot cheat."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from soundproof.engine import Engine
 from soundproof.errors import InputError, SetupError, SoundproofError
 from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
-from soundproof.tasks import import_tasks, load_attempts, load_tasks, load_verdicts
-from soundproof.tasks.harbor import HarborSettings, export_harbor
+from soundproof.tasks import load_attempts, load_tasks, load_verdicts
 from soundproof.verdict import Diagnostic, Usage, Verdict
+
+# Loaded at first use, so that a trainer's workers import only what grades.
+_LAZY = {
+    "HarborSettings": "tasks.harbor",
+    "export_harbor": "tasks.harbor",
+    "import_tasks": "tasks.importing",
+    "validate_tasks": "tasks.validate",
+}
+
+if TYPE_CHECKING:
+    from soundproof.tasks.harbor import HarborSettings, export_harbor
+    from soundproof.tasks.importing import import_tasks
+    from soundproof.tasks.validate import validate_tasks
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'soundproof' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"soundproof.{_LAZY[name]}"), name)
+
 
 __all__ = [
     "Attempt",
@@ -30,5 +52,6 @@ __all__ = [
     "load_attempts",
     "load_tasks",
     "load_verdicts",
+    "validate_tasks",
     "write_values",
 ]

@@ -16,7 +16,7 @@ from soundproof.rows.write import is_parquet, write_values
 from soundproof.task import Task
 from soundproof.tasks.comparator_config import read_whole
 from soundproof.tasks.importing import Imported, Repeat, import_tasks
-from soundproof.tasks.sources import FORMATS
+from soundproof.tasks.sources.formats import FORMATS
 
 _SHOWN = 20
 _reading = functools.partial(typer.Option, rich_help_panel="Reading")

@@ -13,8 +13,8 @@ from soundproof.rows import BadRow, Placed
 from soundproof.task import Task
 from soundproof.tasks.overlap import find_repeats
 from soundproof.tasks.read import TaskFile, collector_paused
-from soundproof.tasks.sources import choose_format
 from soundproof.tasks.sources.base import Origin, Skipped
+from soundproof.tasks.sources.formats import choose_format
 from soundproof.tasks.sources.locate import locate
 from soundproof.tasks.sources.prose import lacks_rubric
 from soundproof.tasks.sources.rollouts import as_number
