@@ -7,6 +7,8 @@ from collections.abc import Iterable
 
 from soundproof.task import HoleConstraint, Task
 
+_CONTEXT_CHARACTERS = 24_000
+
 
 def task_prompt(task: Task, *, as_reply: bool = True) -> str:
     """The text to give a policy. It never holds a reference, a rubric or an expected answer."""
@@ -14,7 +16,10 @@ def task_prompt(task: Task, *, as_reply: bool = True) -> str:
         return task.problem or ""
     parts = ["Complete this Lean 4 code by replacing `sorry`. Keep its statements and definitions unchanged."]
     if task.context:
-        parts += ["This part is already compiled. Continue it without repeating it:", _fenced(task.context)]
+        from soundproof.excerpt import excerpt
+
+        shown = excerpt(task.context, _CONTEXT_CHARACTERS)
+        parts += ["This part is already compiled. Continue it without repeating it:", _fenced(shown)]
         parts.append("The part to complete:")
     parts.append(_fenced(task.challenge or ""))
     rules = [f"Prove {_names(task.theorem_names)}."] if task.theorem_names else []

@@ -119,6 +119,8 @@ class Task(Value):
     """A Lean file whose targets are left as `sorry`."""
     context: str | None = None
     """The file before `challenge`, header included. It is compiled once and an attempt continues it."""
+    context_stamp: str | None = None
+    """From mining: names the build that checked `context`. With that build, its proofs are not run again."""
     theorem_names: tuple[str, ...] = ()
     """The theorems to prove. When empty, those that the challenge leaves as `sorry`."""
     definition_names: tuple[str, ...] = ()

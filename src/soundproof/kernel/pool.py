@@ -4,20 +4,25 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from soundproof.kernel import usage
 from soundproof.kernel.parent import Parent
-from soundproof.kernel.process import Cancelled, Process
+from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.project import Project
 from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
 from soundproof.kernel.sandbox import MB, Confinement, Mode, ScratchSpace
 from soundproof.kernel.source import Header
+from soundproof.kernel.usage import OverLimit
 from soundproof.task import Limits
 
 MAX_IDLE_GUESTS = 2
 MAX_IDLE_PARENTS = 32
+# A context's parent lives only as long as those that it was forked from, so each link holds memory.
+MAX_CHAIN = 8
+# A context gets a task's time limit once more for each so many characters.
+_CONTEXT_CHARACTERS = 50_000
 # A judge keeps a memo of the library and whatever its allocator has not given back.
 _JUDGE_GROWTH = 512 * MB
 # A parent in huge pages takes half a gigabyte more, which a small machine cannot spare.
@@ -30,6 +35,15 @@ class Start:
 
     header: Header
     context: str = ""
+    built: bool = False
+    """A build has checked the context's theorems, so their proofs need not run again."""
+
+    def extends(self, other: "Start") -> bool:
+        return (
+            0 < len(other.context) < len(self.context)
+            and (self.header, self.built) == (other.header, other.built)
+            and self.context.startswith(other.context)
+        )
 
 
 @dataclass(eq=False)
@@ -37,6 +51,8 @@ class Warm:
     """A parent in the pool. A guest is there for an attempt's own imports and never displaces a task's."""
 
     guest: bool
+    chain: tuple[Start, ...] = ()
+    """The shorter contexts that it continues, shortest first."""
     users: int = 0
     size: int = 0
     context_hand_over: bytes = EMPTY_HAND_OVER
@@ -58,8 +74,8 @@ class Warm:
 
 class Pool:
     def __init__(self, program: Path, project: Project, mode: Mode, budget: int | None = None) -> None:
-        self.mode = mode
-        self._program, self._project = program, project
+        self.mode, self.project = mode, project
+        self._program = program
         self._budget = _machine_memory() // 4 if budget is None else budget
         self._huge_pages = self._budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
         self._scratch = ScratchSpace()
@@ -74,7 +90,8 @@ class Pool:
         with self._lock:
             previous = self._warm.pop(start, None)
             dead = previous if previous and previous.started and not previous.parent.process.alive() else None
-            warm = self._warm[start] = Warm(guest) if dead or not previous else previous
+            warm = Warm(guest, self._chain(start)) if dead or not previous else previous
+            self._warm[start] = warm
             warm.guest &= guest
             warm.users += 1
             # Otherwise its last user stops it.
@@ -119,7 +136,7 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             everything, self._warm = list(self._warm.items()), {}
-        for _, warm in sorted(everything, key=lambda item: not item[0].context):
+        for _, warm in sorted(everything, key=lambda item: -len(item[0].context)):
             warm.stop()
         self._scratch.close()
 
@@ -132,24 +149,48 @@ class Pool:
                 return judge
             judge.close()
 
+    def _chain(self, start: Start) -> tuple[Start, ...]:
+        """The contexts for `start` to continue. Each is a prefix of it, so it inherits nothing later."""
+        longest = max(filter(start.extends, self._warm), key=lambda each: len(each.context), default=None)
+        chain = [*self._warm[longest].chain, longest] if longest else []
+        if len(chain) >= MAX_CHAIN:
+            # Short links merge as the digits of a counter carry, so a whole file costs n log n.
+            ends = [0, *(len(each.context) for each in chain)]
+            while chain and (len(chain) >= MAX_CHAIN or ends[-1] - ends[-2] <= len(start.context) - ends[-1]):
+                del chain[-1], ends[-1]
+        return tuple(chain)
+
     def _start(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
+        if not start.context:
+            resident = self._huge_pages and not warm.guest
+            warm.started = Parent.start(self._program, self.project, start.header, cancelled, resident)
+            warm.held.callback(warm.started.process.close)
+            warm.size = warm.started.memory
+            return
+        if warm.chain or start.built:
+            # Only the plain way may say that a context is broken.
+            with suppress(CompileFailed, OverLimit, Died):
+                return self._compile_context(warm, start, limits, cancelled)
+        warm.chain = ()
+        self._compile_context(warm, replace(start, built=False), limits, cancelled)
+
+    def _compile_context(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
         with ExitStack() as held:
-            if start.context:
-                base = held.enter_context(self.lease(Start(start.header), limits, cancelled, warm.guest))
-                # A context is trusted, and its process must be able to fork and confine others.
-                process = base.parent.fork(Confinement("none"))
-                held.callback(process.close)
-                process.watch(limits, cancelled)
-                report, warm.context_hand_over = compile_text(process, "context", start.context, limits)
-                if report.failure:
-                    raise CompileFailed("context", report)
-                parent = Parent(process, base.parent.modules)
-                warm.size = max(parent.memory - base.parent.memory, 32 * MB)
-            else:
-                resident = self._huge_pages and not warm.guest
-                parent = Parent.start(self._program, self._project, start.header, cancelled, resident)
-                held.callback(parent.process.close)
-                warm.size = parent.memory
+            before = warm.chain[-1] if warm.chain else Start(start.header)
+            base = held.enter_context(self.lease(before, limits, cancelled, warm.guest))
+            # A context is trusted, and its process must be able to fork and confine others.
+            process = base.parent.fork(Confinement("none"))
+            held.callback(process.close)
+            seconds = limits.timeout * (1 + len(start.context) // _CONTEXT_CHARACTERS)
+            process.watch(limits.model_copy(update={"timeout": seconds}), cancelled)
+            report, warm.context_hand_over = compile_text(
+                process, "context", start.context, limits, defer_kernel=start.built
+            )
+            if report.failure:
+                raise CompileFailed("context", report)
+            parent = Parent(process, base.parent.modules)
+            warm.size = max(parent.memory - base.parent.memory, 32 * MB)
+            warm.chain = (*base.chain, before) if before.context else ()
             warm.started, warm.held = parent, held.pop_all()
 
     def _give_back(self, start: Start, warm: Warm) -> None:

@@ -90,6 +90,18 @@ def package_roots(root: Path) -> list[Path]:
     return [root, *(dependency.root for dependency in _dependencies(root))]
 
 
+def source_folders(project: Project, built: Path) -> list[Path]:
+    """Where the sources of one folder of the search path may lie."""
+    if built == project.toolchain.library or not project.root:
+        sources = project.toolchain.prefix / "src" / "lean"
+        return [sources, sources / "lake"]
+    root = next((folder for folder in built.parents if _lakefile(folder)), project.root)
+    lakefile = _lakefile(root)
+    config = _read_config(lakefile, project.toolchain) if lakefile else {}
+    targets = [{}, *config.get("lean_lib", []), *config.get("lean_exe", [])]
+    return [root / config.get("srcDir", ".") / target.get("srcDir", ".") for target in targets]
+
+
 @dataclass(frozen=True)
 class _Dependency:
     name: str

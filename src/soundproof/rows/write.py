@@ -19,6 +19,7 @@ from soundproof.task import Value
 from soundproof.verdict import Verdict
 
 _GROUP_ROWS = 2048
+_GROUP_CHARACTERS = 32 * 2**20
 
 
 def write_values(path: str | Path, values: Iterable[Value], model: type[Value] | None = None) -> None:
@@ -95,8 +96,18 @@ def write_parquet(out: IO[bytes], values: Iterable[Value], model: type[Value] | 
         for value in chain(first, rest)
     )
     with pq.ParquetWriter(out, schema, compression="zstd") as writer:
-        while group := list(islice(rows, _GROUP_ROWS)):
+        while group := list(_group(rows)):
             writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+def _group(rows: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """The next rows, fewer if they are long."""
+    size = 0
+    for row in islice(rows, _GROUP_ROWS):
+        yield row
+        size += sum(len(cell) for cell in row.values() if isinstance(cell, str))
+        if size > _GROUP_CHARACTERS:
+            return
 
 
 def _cell(item: Any, nested: bool) -> Any:

@@ -97,8 +97,7 @@ def _import(words: _Words, module: bool) -> Import | None:
     return Import(name, public, meta, everything)
 
 
-def blank_header(text: str) -> tuple[Header, str]:
-    """`split_header` for text that is already normalised."""
+def _header(text: str) -> tuple[Header, int]:
     words = _Words(text)
     module, prelude = words.take("module"), words.take("prelude")
     imports = []
@@ -106,8 +105,19 @@ def blank_header(text: str) -> tuple[Header, str]:
     while found := _import(words, module):
         imports.append(found)
         end = words.end
+    return Header(module, prelude, tuple(imports)), end
+
+
+def header_end(text: str) -> int:
+    """The offset after the header's last word, in text that is already normalised."""
+    return _header(text)[1]
+
+
+def blank_header(text: str) -> tuple[Header, str]:
+    """`split_header` for text that is already normalised."""
+    header, end = _header(text)
     blank = "\n".join(" " * len(line) for line in text[:end].split("\n"))
-    return Header(module, prelude, tuple(imports)), blank + text[end:]
+    return header, blank + text[end:]
 
 
 def split_header(text: str) -> tuple[Header, str]:

@@ -1,3 +1,4 @@
+import Worker.Context
 import Worker.Judge.Serve
 import Worker.Modules.Build
 
@@ -49,19 +50,21 @@ unsafe def importHeader (setup : Setup) : IO Command.State := do
   let state := Command.mkState (env.setMainModule `Submission) {} (← parseOptions setup.options)
   return { state with infoState.enabled := false }
 
-unsafe def serve (header state : Command.State) : IO Unit := do
+unsafe def serve (header state : Command.State) (last : Option Context.Last := none) : IO Unit := do
   serveForks
   let { role, wanted, deferKernel } ← receiveJson Role
   match role with
   | "judge" => serveJudge header.env
   | "module" => buildModule header state.env
+  | "context" =>
+    let (after, last) ← Context.compile header.env state last (built := deferKernel == some true)
+    serve header after last
   | "probe" => sendJson (← probe (← receiveText))
   | _ =>
-    let (after, report, handOver) ←
+    let (_, report, handOver) ←
       prove state (← receiveText) (wanted.map (·.map (·.toName))) (deferKernel == some true)
     sendJson report
     send handOver
-    if role == "context" then serve header after
   -- Stay until we are stopped, so that our use of time and memory can still be read.
   discard receive
 

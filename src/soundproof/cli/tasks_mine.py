@@ -1,0 +1,43 @@
+"""`soundproof tasks mine`: a built Lean project in, a task for each theorem out."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from soundproof.cli.options import say
+from soundproof.errors import InputError
+from soundproof.rows.write import is_parquet, write_values
+from soundproof.task import Task
+from soundproof.tasks.mine import mine_tasks
+
+
+def mine(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the tasks go: .jsonl or .parquet.")],
+    project: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A built Lake project; the toolchain's Std unless set.")
+    ] = None,
+    module: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this module and its submodules.")
+    ] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Keep a uniform sample of N tasks.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="S", help="Chooses the sample.")] = 0,
+) -> None:
+    """Make a task of each theorem in a built Lean project."""
+    is_parquet(out)
+    mined = mine_tasks(project, module or ())
+    for warning in mined.warnings:
+        say(f"warning: {warning}", err=True)
+    say(f"{'found':<12} {mined.found:,} theorems in {mined.modules:,} modules")
+    for cause, count in mined.skipped.most_common():
+        say(f"{'skipped':<12} {count:,} {cause}")
+    if not mined.found:
+        raise InputError(f"no theorem gives a task, so {out} was not written")
+    if sample:
+        mined = mined.sample(sample, seed)
+    write_values(out, mined, Task)
+    say(f"{'tasks':<12} {len(mined):,} in {out}")
