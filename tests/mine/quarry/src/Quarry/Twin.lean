@@ -1,0 +1,1 @@
+theorem sound : True := by trivial
