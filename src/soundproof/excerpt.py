@@ -9,7 +9,7 @@ _NOTATION = ("notation", "infix", "prefix", "postfix", "macro", "syntax")
 
 
 def excerpt(context: str, size: int) -> str:
-    """The header, the scopes, variables and notation still in force, and about `size` characters of the end."""
+    """The header, the scopes, variables and notation in force, and the last `size` characters or so."""
     if len(context) <= size:
         return context
     text = normalise(context)

@@ -46,8 +46,8 @@ def attempt(grader, task, proof, **changes):
 
 def test_each_theorem_is_a_task_or_is_counted(mined, tasks):
     shapes = "double_zero double_eq hidden wrapped both down helped classical outside"
-    others = ["Twin:sound", "Unfinished:sound", "Unfinished:later"]
-    assert list(tasks) == [f"Shapes:{name}" for name in shapes.split()] + others
+    unfinished = ["Unfinished:sound", "Unfinished:later"]
+    assert list(tasks) == ["Rival:sound", *(f"Shapes:{name}" for name in shapes.split()), *unfinished]
     assert (mined.skipped["mutual"], mined.skipped["sorry"], mined.warnings) == (2, 2, ())
 
 
@@ -115,7 +115,7 @@ def test_std_is_mined_although_the_worker_links_it(grader):
     source = find_toolchain().prefix / "src/lean/Std/Sat/CNF/Basic.lean"
     reads = f'meta import Init.System.IO\n#eval IO.FS.readFile "{source}"\n{task.reference}'
     verdict = attempt(grader, task, f"module\n{reads}", allowed_imports=None)
-    expect(verdict, "compile_error", "ermission denied")
+    expect(verdict, "compile_error", "Basic.lean", "not permitted")
 
 
 def test_a_sample_keeps_the_order_and_follows_its_seed(mined):
@@ -146,7 +146,9 @@ def test_an_unknown_module_is_named(module):
 
 def test_a_prompt_shows_what_matters_of_a_long_context():
     filler = "".join(f"theorem t{i} : {i} = {i} := rfl\n" for i in range(15_000))
-    context = f"import Std\nsection\nvariable (gone : Nat)\nend\nnamespace A.B\nvariable (kept : Nat)\n{filler}"
+    context = (
+        f"import Std\nsection\nvariable (gone : Nat)\nend\nnamespace A.B\nvariable (kept : Nat)\n{filler}"
+    )
     prompt = task_prompt(Task(id="t", kind="lean", context=context, challenge="theorem t : True := sorry"))
     assert len(prompt) < 25_000 < 450_000 < len(context)
     assert "import Std\n\nnamespace A.B\nvariable (kept : Nat)\n\n-- Earlier" in prompt

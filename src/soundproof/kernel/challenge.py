@@ -13,6 +13,7 @@ from soundproof.kernel.process import Cancelled, Process
 from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
 from soundproof.kernel.sandbox import MB
 from soundproof.kernel.source import end_of_declaration, split_header
+from soundproof.kernel.source.lexer import mask
 from soundproof.kernel.stamp import is_built
 from soundproof.kernel.usage import OverLimit
 from soundproof.task import HoleConstraint, Limits, Task
@@ -113,7 +114,10 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
     header, body = split_header(task.challenge or "")
     start = Start(header)
     if task.context:
-        start = Start(*split_header(task.context), built=is_built(task, pool.project))
+        own_header, context = split_header(task.context)
+        # Lean cannot parse comments alone as commands.
+        has_code = mask(context).strip()
+        start = Start(own_header, context, is_built(task, pool.project)) if has_code else Start(own_header)
         if not set(header.imports) <= set(start.header.imports):
             raise BrokenTask("the challenge has imports that its context lacks; put them in the context")
     holes, answered = _holes(task, body)

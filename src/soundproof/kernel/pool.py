@@ -170,7 +170,8 @@ class Pool:
         if warm.chain or start.built:
             # Only the plain way may say that a context is broken.
             with suppress(CompileFailed, OverLimit, Died):
-                return self._compile_context(warm, start, limits, cancelled)
+                self._compile_context(warm, start, limits, cancelled)
+                return
         warm.chain = ()
         self._compile_context(warm, replace(start, built=False), limits, cancelled)
 

@@ -12,7 +12,7 @@ def stamp(context: str, project: Project) -> str:
 
 
 def is_built(task: Task, project: Project) -> bool:
-    """Whether the context's theorems may be assumed. With fewer axioms permitted, it matters which each needs."""
+    """Whether the context's theorems may be assumed. With fewer axioms, it matters which each needs."""
     return (
         task.context_stamp is not None
         and set(STANDARD_AXIOMS) <= set(task.permitted_axioms)

@@ -1,4 +1,6 @@
-import Lean
+import Lean.Data.Json
+import Lean.DeclarationRange
+import Lean.Util.CollectAxioms
 
 /-! Reads module names from standard input, and prints their theorems as JSON Lines. Nothing is elaborated. -/
 

@@ -14,4 +14,6 @@ def mine_tasks(project: str | Path | None = None, modules: Sequence[str] = ()) -
     """A task for each theorem of a built Lake project, or of Std. `modules` include their submodules."""
     from soundproof.tasks.mine.mining import mine
 
-    return mine(None if project is None else Path(project), [modules] if isinstance(modules, str) else modules)
+    return mine(
+        None if project is None else Path(project), [modules] if isinstance(modules, str) else modules
+    )

@@ -65,7 +65,9 @@ def _module(project: Project, name: Name, folder: Path, sources: list[Path]) -> 
     fresh = bool(source and source.stat().st_mtime <= _file(folder, name, ".olean").stat().st_mtime)
     built = given = _meaningful(dict(project.options))
     with suppress(OSError, ValueError, KeyError):
-        built = _meaningful(json.loads(_file(folder.parents[1] / "ir", name, ".setup.json").read_bytes())["options"])
+        built = _meaningful(
+            json.loads(_file(folder.parents[1] / "ir", name, ".setup.json").read_bytes())["options"]
+        )
     added = {key: value for key, value in built.items() if given.get(key) != value}
     return Module(name, source, fresh, added, given.keys() <= built.keys())
 

@@ -35,8 +35,8 @@ where two : 2 = 2 := rfl
 theorem classical (p : Prop) : p ∨ ¬p := by exact Classical.em p
 
 mutual
-theorem even : ∀ n : Nat, n = n | 0 => rfl | n + 1 => congrArg _ (odd n)
-theorem odd : ∀ n : Nat, n = n | 0 => rfl | n + 1 => congrArg _ (even n)
+theorem even : ∀ n : Nat, n = n | 0 => rfl | n + 1 => congrArg Nat.succ (odd n)
+theorem odd : ∀ n : Nat, n = n | 0 => rfl | n + 1 => congrArg Nat.succ (even n)
 end
 
 theorem _root_.outside (f : Nat → Nat) : f (double 0) = f 0 ∧ 2 = 2 :=
