@@ -1,6 +1,4 @@
-import Lean.Data.Json
-import Lean.DeclarationRange
-import Lean.Util.CollectAxioms
+import Lean
 
 /-! Reads module names from standard input, and prints their theorems as JSON Lines. Nothing is elaborated. -/
 
@@ -16,6 +14,8 @@ def describe (module name : Name) : CoreM Json := do
 unsafe def main : IO Unit := do
   let modules := (← IO.ofExcept (Json.parse (← (← IO.getStdin).getLine) >>= fromJson? (α := Array (Array String))))
     |>.map (·.foldl Name.str .anonymous)
+  IO.println "started"
+  (← IO.getStdout).flush
   initSearchPath (← findSysroot)
   enableInitializersExecution
   let env ← importModules (modules.map ({ module := · })) {} (leakEnv := true) (loadExts := true)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from soundproof.errors import SetupError
 from soundproof.kernel.project import Project
 from soundproof.kernel.source.lexer import Name, parse_name
 
@@ -34,6 +35,9 @@ def compiled_theorems(project: Project, modules: Sequence[Name]) -> dict[Name, l
         capture_output=True,
         check=False,
     )
+    if b"started" not in result.stdout.splitlines()[:100]:
+        said = (result.stdout + result.stderr).decode(errors="replace").strip()[-2000:]
+        raise SetupError(f"Mining does not run on Lean {project.toolchain.version}:\n{said}")
     if result.returncode and len(modules) == 1:
         return {modules[0]: (result.stderr or result.stdout).decode(errors="replace").strip()[:500]}
     if result.returncode:
