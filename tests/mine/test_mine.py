@@ -63,7 +63,7 @@ def test_the_challenge_is_the_statement_alone(tasks):
 def test_references_pass_on_shared_parents(grader, tasks):
     for task in tasks.values():
         expect(attempt(grader, task, task.reference), "accepted")
-    last = tasks["Shapes:outside"]
+    last = tasks["Shapes:both"]
     warm = [each for start, each in grader.pool._warm.items() if start.context.endswith(last.context[-99:])]
     assert warm[0].chain
 
