@@ -98,7 +98,7 @@ def source_folders(project: Project, built: Path) -> list[Path]:
     root = next((folder for folder in built.parents if _lakefile(folder)), project.root)
     lakefile = _lakefile(root)
     config = _read_config(lakefile, project.toolchain) if lakefile else {}
-    targets = [{}, *config.get("lean_lib", []), *config.get("lean_exe", [])]
+    targets: list[_Table] = [{}, *config.get("lean_lib", []), *config.get("lean_exe", [])]
     return [root / config.get("srcDir", ".") / target.get("srcDir", ".") for target in targets]
 
 
