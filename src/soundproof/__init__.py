@@ -16,12 +16,14 @@ _LAZY = {
     "HarborSettings": "tasks.harbor",
     "export_harbor": "tasks.harbor",
     "import_tasks": "tasks.importing",
+    "mine_tasks": "tasks.mine",
     "validate_tasks": "tasks.validate",
 }
 
 if TYPE_CHECKING:
     from soundproof.tasks.harbor import HarborSettings, export_harbor
     from soundproof.tasks.importing import import_tasks
+    from soundproof.tasks.mine import mine_tasks
     from soundproof.tasks.validate import validate_tasks
 else:
 
@@ -52,6 +54,7 @@ __all__ = [
     "load_attempts",
     "load_tasks",
     "load_verdicts",
+    "mine_tasks",
     "validate_tasks",
     "write_values",
 ]
