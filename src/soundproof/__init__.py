@@ -3,13 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from soundproof.credit import PartialCredit
 from soundproof.engine import Engine
 from soundproof.errors import InputError, SetupError, SoundproofError
 from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
 from soundproof.tasks import load_attempts, load_tasks, load_verdicts
-from soundproof.verdict import Diagnostic, Usage, Verdict
+from soundproof.verdict import Diagnostic, Earned, Usage, Verdict
 
 # Loaded at first use, so that a trainer's workers import only what grades.
 _LAZY = {
@@ -36,6 +37,7 @@ else:
 __all__ = [
     "Attempt",
     "Diagnostic",
+    "Earned",
     "Engine",
     "HarborSettings",
     "HoleConstraint",
@@ -44,6 +46,7 @@ __all__ = [
     "Limits",
     "Milestone",
     "Panel",
+    "PartialCredit",
     "SetupError",
     "SoundproofError",
     "Task",

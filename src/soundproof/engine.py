@@ -15,16 +15,18 @@ from typing import TYPE_CHECKING, Literal, Self, get_args
 
 from pydantic import ValidationError
 
+from soundproof.credit import PartialCredit
 from soundproof.errors import InputError, SoundproofError
 from soundproof.rubric import Judge, Panel, Secrets, keys
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
 
 if TYPE_CHECKING:
+    from soundproof.credit.appraise import Appraiser
     from soundproof.kernel.grader import KernelGrader
     from soundproof.rubric.grader import RubricGrader
 
-Credit = Literal["strict"]
+Credit = Literal["strict", "partial"]
 Sandbox = Literal["auto", "landlock", "namespaces", "user", "none"]
 
 _Key = tuple[str, str, frozenset[tuple[str, str]]]
@@ -43,6 +45,7 @@ class Engine:
         workers: Attempts checked at once. By default, the number of CPUs.
         timeout: Seconds of CPU time for an attempt, unless its task sets its own.
         memory: Megabytes of private memory for an attempt, unless its task sets its own.
+        credit: `partial`, or a `PartialCredit`, also pays for milestones and equivalent statements.
         sandbox: `auto` is Landlock, else namespaces, else an error.
         judge: Who grades prose proofs. By default, `Judge()`.
         comparator: Your own Comparator, which is given each accepted Lean proof for a second opinion.
@@ -57,7 +60,7 @@ class Engine:
         workers: int | None = None,
         timeout: float | None = None,
         memory: int | None = None,
-        credit: Credit = "strict",
+        credit: Credit | PartialCredit = "strict",
         sandbox: Sandbox = "auto",
         judge: Judge | Panel | None = None,
         comparator: str | Path | None = None,
@@ -66,7 +69,8 @@ class Engine:
         if isinstance(external_kernel, str) or (external_kernel and not comparator):
             raise InputError("an external kernel is a list of words, and needs a Comparator to run it")
         self._second_opinion = (comparator, tuple(external_kernel)) if comparator else None
-        for name, value, choices in (("credit", credit, Credit), ("sandbox", sandbox, Sandbox)):
+        mode = "partial" if isinstance(credit, PartialCredit) else credit
+        for name, value, choices in (("credit", mode, Credit), ("sandbox", sandbox, Sandbox)):
             if value not in get_args(choices):
                 raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
         if workers is not None and workers < 1:
@@ -84,7 +88,9 @@ class Engine:
         self._panel = Panel.of(judge)
         self._kinds = {task.kind for task in self._tasks.values()}
         self._project = None if project is None else Path(project)
-        self._credit, self._sandbox = credit, sandbox
+        self._sandbox = sandbox
+        self._partial = PartialCredit() if credit == "partial" else None if credit == "strict" else credit
+        self._appraiser: Appraiser | None = None
         self._threads = ThreadPoolExecutor(self.workers, thread_name_prefix="soundproof")
         self._kernel: KernelGrader | None = None
         self._rubric: RubricGrader | None = None
@@ -127,7 +133,7 @@ class Engine:
     def digest(self, attempt: Attempt) -> str:
         """A hash of the task, the proof and the settings. Attempts with equal digests have equal verdicts."""
         task = self._tasks.get(attempt.task_id)
-        facts: list[object] = [attempt.task_id, task and task.digest(), self._credit]
+        facts: list[object] = [attempt.task_id, task and task.digest(), self._partial or "strict"]
         if task and task.kind == "lean":
             limits = (task.limits or Limits()).over(self._limits)
             facts += [dict(limits), self._kernel_grader().project.fingerprint()]
@@ -211,6 +217,10 @@ class Engine:
                 project = load_project(self._project)
                 second = SecondOpinion(project, *self._second_opinion) if self._second_opinion else None
                 self._kernel = KernelGrader(project, self._limits, mode, self.workers, second)
+                if self._partial:
+                    from soundproof.credit.appraise import Appraiser
+
+                    self._appraiser = Appraiser(self._partial)
             return self._kernel
 
     def _rubric_grader(self) -> RubricGrader:
@@ -247,7 +257,7 @@ class Engine:
         task = self._tasks.get(attempt.task_id)
         if task is None:
             return Verdict.error(attempt, "unknown_task", f"there is no task with the id {attempt.task_id!r}")
-        return self._kernel_grader().grade(task, attempt, cancelled)
+        return self._kernel_grader().grade(task, attempt, cancelled, self._appraiser)
 
 
 def _key(attempt: Attempt) -> _Key:

@@ -41,6 +41,16 @@ class Usage(Value):
         return Usage(**counts, cost=sum(costs) if costs else None)
 
 
+class Earned(Value):
+    """A milestone that an attempt proved."""
+
+    name: str
+    share: float
+    """Its part of the task's total weight."""
+    by: str | None = None
+    """The attempt's declaration or step that proves it."""
+
+
 class Verdict(Value):
     """A reward and its evidence. `error` means that we could not grade; its reward is `None`, never 0."""
 
@@ -54,6 +64,10 @@ class Verdict(Value):
     reason: str | None = None
     message: str = ""
     """What to mend. Safe to show to the policy."""
+    milestones: tuple[Earned, ...] = ()
+    """What earned a partial reward."""
+    kernel_checked: Literal[False] | None = None
+    """`False` when a Lean attempt's reward is an LLM judge's opinion of its progress."""
     diagnostics: tuple[Diagnostic, ...] = ()
     warnings: tuple[str, ...] = ()
     """What the operator should know about the task, such as a hole without a constraint."""

@@ -100,8 +100,6 @@ class Lean:
 
 def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = None) -> Engine:
     """An engine, not yet started, for the shared options."""
-    if lean.credit is not CreditMode.strict:
-        raise InputError("--credit partial is not available in this version; use --credit strict")
     if lean.no_sandbox and lean.sandbox not in (SandboxMode.auto, SandboxMode.none):
         raise InputError(f"--no-sandbox contradicts --sandbox {lean.sandbox}")
     try:
@@ -123,7 +121,7 @@ def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = Non
         workers=lean.workers,
         timeout=lean.timeout,
         memory=lean.memory,
-        credit="strict",
+        credit=lean.credit.value,
         sandbox=mode.value,
         judge=judging.settings() if judging else None,
         comparator=lean.comparator,

@@ -2,6 +2,7 @@
 
 import logging
 import subprocess
+from collections.abc import Callable
 from dataclasses import replace
 
 from soundproof.kernel.build import worker_program
@@ -22,6 +23,8 @@ from soundproof.verdict import Verdict
 # A crash gets one more try. A SIGKILL, which comes from outside the sandbox, gets more.
 _CRASHES, _TRIES = 2, 6
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
+
+Appraise = Callable[[Trial, Challenge, Outcome], Outcome]
 
 _log = logging.getLogger("soundproof")
 
@@ -44,7 +47,14 @@ class KernelGrader:
         self._cores = Cores(workers)
         self._challenges = Challenges(self.pool)
 
-    def grade(self, task: Task, attempt: Attempt, cancelled: Cancelled = lambda: False) -> Verdict:
+    def grade(
+        self,
+        task: Task,
+        attempt: Attempt,
+        cancelled: Cancelled = lambda: False,
+        appraise: Appraise | None = None,
+    ) -> Verdict:
+        """`appraise` is given an attempt that strict grading rejects, and may pay for it."""
         trial = Trial(
             self.pool,
             self.project,
@@ -56,27 +66,29 @@ class KernelGrader:
             attempt.files,
         )
         with trial.timing("total"), self._cores.own():
-            outcome = self._with_retries(trial)
+            outcome = self._with_retries(trial, appraise)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
         elif outcome.reason in ("broken_task", "grader_fault", "disputed"):
             verdict = Verdict.error(attempt, outcome.reason, outcome.message)
         else:
             verdict = Verdict.rejected(attempt, outcome.reason, outcome.message)
-        warnings = tuple(
+            if outcome.reward:
+                status = "accepted" if outcome.reward == 1 else "partial"
+                paid = {"status": status, "reward": float(outcome.reward), "milestones": outcome.milestones}
+                verdict = verdict.model_copy(update=paid)
+        warnings = outcome.warnings + tuple(
             f"task {task.id}: the hole `{name}` has no constraint, so restating the question can fill it"
             for name in task.definition_names
             if name not in task.hole_constraints
         )
-        if outcome.reason is None and outcome.message:
-            warnings += (outcome.message,)
         evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
 
     def close(self) -> None:
         self.pool.close()
 
-    def _with_retries(self, trial: Trial) -> Outcome:
+    def _with_retries(self, trial: Trial, appraise: Appraise | None) -> Outcome:
         if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
             return Outcome("resource_limit", f"the attempt is longer than {trial.limits.attempt_mb} MB")
         if trial.files:
@@ -90,7 +102,11 @@ class KernelGrader:
             try:
                 with trial.timing("challenge"):
                     challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
-                return self._confirmed(trial, challenge, trial.run(challenge))
+                outcome = trial.run(challenge)
+                if outcome.reason and appraise:
+                    with trial.timing("credit"):
+                        return appraise(trial, challenge, outcome)
+                return self._confirmed(trial, challenge, outcome)
             except BrokenTask as error:
                 return Outcome("broken_task", str(error))
             except Died as error:
@@ -115,7 +131,7 @@ class KernelGrader:
             with trial.timing("second_opinion"):
                 objection = self._second_opinion.objection(trial.task, challenge.theorems, files)
         except subprocess.TimeoutExpired:
-            return replace(outcome, message=f"task {trial.task.id}: Comparator gave no opinion in time")
+            return replace(outcome, warnings=(f"task {trial.task.id}: Comparator gave no opinion in time",))
         if objection is None:
             return outcome
         # Its words may quote a task's hidden parts, so only the operator reads them.

@@ -20,7 +20,7 @@ from soundproof.kernel.source import Header, Reading, read_attempt
 from soundproof.kernel.usage import OverLimit
 from soundproof.submission import BadSubmission
 from soundproof.task import Limits, Task
-from soundproof.verdict import Diagnostic
+from soundproof.verdict import Diagnostic, Earned
 
 # The judge's first walk through a large library is not the attempt's doing.
 _JUDGE_GRACE_SECONDS = 10
@@ -41,6 +41,10 @@ class Outcome:
     text: str = ""
     """The reading that was compiled, without its header."""
     header: Header | None = None
+    reward: float = 0
+    """What partial credit pays, when there is a `reason`."""
+    milestones: tuple[Earned, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass
