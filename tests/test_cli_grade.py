@@ -93,7 +93,9 @@ def test_a_flood_of_bad_rows_is_cut_short_on_stderr_only(fake):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ([*GRADE, "--credit", "partial"], "--credit partial is not available"),
+        ([*GRADE, "--disproof-reward", "0"], "--disproof-reward needs --credit partial"),
+        ([*GRADE, "--credit", "partial", "--credit-cap", "1"], "--credit-cap should be less than 1"),
+        ([*GRADE, "--credit", "partial", "--progress-cap", "0.5"], "must be lower than the cap"),
         ([*GRADE, "--timeout", "0"], "--timeout should be greater than 0"),
         ([*GRADE, "--timeout", "nan"], "--timeout should be a finite number"),
         ([*GRADE, "--memory", "-1"], "--memory should be greater than 0"),

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from soundproof.credit import PartialCredit
 from soundproof.errors import InputError, SoundproofError
+from soundproof.prompt import task_prompt
 from soundproof.rubric import Judge, Panel, Secrets, keys
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
@@ -91,6 +92,8 @@ class Engine:
         self._sandbox = sandbox
         self._partial = PartialCredit() if credit == "partial" else None if credit == "strict" else credit
         self._appraiser: Appraiser | None = None
+        self._progress_cap = self._partial.progress_cap if self._partial else 0
+        self._judged = "informal" in self._kinds or bool(self._progress_cap)
         self._threads = ThreadPoolExecutor(self.workers, thread_name_prefix="soundproof")
         self._kernel: KernelGrader | None = None
         self._rubric: RubricGrader | None = None
@@ -101,11 +104,23 @@ class Engine:
     def capacity(self) -> int:
         """How many attempts can be graded at once."""
         judged = max(min(judge.concurrency for judge in self._panel.judges) // self._panel.samples, 1)
-        return self.workers * (self._kinds != {"informal"}) + judged * ("informal" in self._kinds)
+        return self.workers * (self._kinds != {"informal"}) + judged * self._judged
+
+    @property
+    def shows_milestones(self) -> bool:
+        return bool(self._partial and self._partial.show_milestones)
+
+    def prompt(self, task_id: str) -> str:
+        """The text to give a policy."""
+        return task_prompt(self._tasks[task_id], milestones=self.shows_milestones)
+
+    def asks_judge(self, task: Task) -> bool:
+        """Whether grading this task may need a judge's key."""
+        return task.kind == "informal" or bool(self._progress_cap)
 
     def start(self, *, require_key: bool = True) -> None:
         """Sets up the toolchain, tests the sandbox and looks for the judge's key now, not at first use."""
-        if "informal" in self._kinds:
+        if self._judged:
             if require_key:
                 self.check_key()
             self._rubric_grader()
@@ -117,54 +132,61 @@ class Engine:
         for judge in self._panel.judges:
             keys.resolve(judge, secrets)
 
-    def submit(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Future[Verdict]:
+    def submit(
+        self, attempt: Attempt, *, secrets: Secrets | None = None, strict: bool = False
+    ) -> Future[Verdict]:
         """Queues an attempt. Cancelling the future stops the work, even once it has begun.
 
         `secrets` are a client's own keys for the judge, by the names `chat_api_key` and `openai_api_key`.
+        With `strict`, no partial credit is looked for, as suits feedback during an episode.
         """
         if self._closed:
             raise SoundproofError("this engine is closed")
         if (task := self._tasks.get(attempt.task_id)) and task.kind == "informal":
             return self._rubric_grader().submit(task, attempt, self.digest(attempt), secrets)
         future: Future[Verdict] = Future()
-        self._threads.submit(self._run, attempt, future)
+        self._threads.submit(self._run, attempt, future, secrets, strict)
         return future
 
-    def digest(self, attempt: Attempt) -> str:
+    def digest(self, attempt: Attempt, *, strict: bool = False) -> str:
         """A hash of the task, the proof and the settings. Attempts with equal digests have equal verdicts."""
         task = self._tasks.get(attempt.task_id)
-        facts: list[object] = [attempt.task_id, task and task.digest(), self._partial or "strict"]
+        partial = None if strict else self._partial
+        credit = partial.model_dump(exclude={"show_milestones"}) if partial else "strict"
+        facts: list[object] = [attempt.task_id, task and task.digest(), credit]
         if task and task.kind == "lean":
             limits = (task.limits or Limits()).over(self._limits)
             facts += [dict(limits), self._kernel_grader().project.fingerprint()]
             facts += [attempt.content()] if attempt.files else []
             facts += ["second opinion", self._second_opinion[1]] if self._second_opinion else []
+            facts += [self._standard(), task.reference] if partial and partial.progress_cap else []
         elif task:
-            panel = self._panel
-            facts[2:] = [[judge.standard() for judge in panel.judges], panel.samples, panel.combine]
+            facts[2:] = self._standard()
         text = f"{facts!r}\n{attempt.proof}"
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
     def grade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
         return self.grade_many([attempt], secrets=secrets)[0]
 
-    def grade_many(self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None) -> list[Verdict]:
+    def grade_many(
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
+    ) -> list[Verdict]:
         """Verdicts in the order of the attempts. Identical attempts are checked once."""
         attempts = list(attempts)
-        with self._submit_distinct(attempts, secrets) as futures:
+        with self._submit_distinct(attempts, secrets, strict) as futures:
             return _in_order(attempts, {key: future.result() for key, future in futures.items()})
 
     async def agrade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
         return (await self.agrade_many([attempt], secrets=secrets))[0]
 
     async def agrade_many(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
     ) -> list[Verdict]:
         """As `grade_many`, without blocking the event loop. Cancelling it stops the work."""
         import asyncio
 
         attempts = list(attempts)
-        with self._submit_distinct(attempts, secrets) as futures:
+        with self._submit_distinct(attempts, secrets, strict) as futures:
             return _in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
 
     def close(self) -> None:
@@ -194,17 +216,20 @@ class Engine:
 
     @contextmanager
     def _submit_distinct(
-        self, attempts: list[Attempt], secrets: Secrets | None
+        self, attempts: list[Attempt], secrets: Secrets | None, strict: bool
     ) -> Iterator[dict[_Key, Future[Verdict]]]:
         futures: dict[_Key, Future[Verdict]] = {}
         try:
             for attempt in attempts:
                 if (key := _key(attempt)) not in futures:
-                    futures[key] = self.submit(attempt, secrets=secrets)
+                    futures[key] = self.submit(attempt, secrets=secrets, strict=strict)
             yield futures
         finally:
             for future in futures.values():
                 future.cancel()
+
+    def _standard(self) -> list[object]:
+        return [[judge.standard() for judge in self._panel.judges], self._panel.samples, self._panel.combine]
 
     def _kernel_grader(self) -> KernelGrader:
         with self._starting:
@@ -231,7 +256,7 @@ class Engine:
                 self._rubric = RubricGrader(self._panel)
             return self._rubric
 
-    def _run(self, attempt: Attempt, future: Future[Verdict]) -> None:
+    def _run(self, attempt: Attempt, future: Future[Verdict], secrets: Secrets | None, strict: bool) -> None:
         def cancelled() -> bool:
             return self._closed or future.cancelled()
 
@@ -240,7 +265,10 @@ class Engine:
             try:
                 if cancelled():
                     raise CancelledError
-                verdict = self._grade(attempt, cancelled).model_copy(update={"digest": self.digest(attempt)})
+                digest = self.digest(attempt, strict=strict)
+                verdict = self._grade(attempt, cancelled, strict).model_copy(update={"digest": digest})
+                if not strict and self._ask_about_progress(attempt, verdict, future, secrets):
+                    return
             except CancelledError:
                 future.cancel()
             except SoundproofError as error:
@@ -253,11 +281,35 @@ class Engine:
         if future.cancelled():
             future.set_running_or_notify_cancel()
 
-    def _grade(self, attempt: Attempt, cancelled: Callable[[], bool]) -> Verdict:
+    def _grade(self, attempt: Attempt, cancelled: Callable[[], bool], strict: bool) -> Verdict:
         task = self._tasks.get(attempt.task_id)
         if task is None:
             return Verdict.error(attempt, "unknown_task", f"there is no task with the id {attempt.task_id!r}")
-        return self._kernel_grader().grade(task, attempt, cancelled, self._appraiser)
+        return self._kernel_grader().grade(task, attempt, cancelled, None if strict else self._appraiser)
+
+    def _ask_about_progress(
+        self, attempt: Attempt, verdict: Verdict, future: Future[Verdict], secrets: Secrets | None
+    ) -> bool:
+        """Whether the judge will settle `future`. No Lean worker waits for it."""
+        cap = self._progress_cap
+        if not cap or verdict.reward is None:
+            return False
+        from soundproof.credit import progress
+
+        if not (asked := progress.hearing(self._tasks[attempt.task_id], attempt, verdict, cap)):
+            return False
+
+        def settle(opinion: Future[Verdict]) -> None:
+            with suppress(InvalidStateError):
+                if not opinion.cancelled():
+                    future.set_result(progress.with_opinion(verdict, opinion.result(), cap))
+            if future.cancel():
+                future.set_running_or_notify_cancel()
+
+        opinion = self._rubric_grader().submit(*asked, verdict.digest or "", secrets)
+        opinion.add_done_callback(settle)
+        future.add_done_callback(lambda _: opinion.cancel())
+        return True
 
 
 def _key(attempt: Attempt) -> _Key:

@@ -10,7 +10,7 @@ from soundproof.task import HoleConstraint, Task
 _CONTEXT_CHARACTERS = 24_000
 
 
-def task_prompt(task: Task, *, as_reply: bool = True) -> str:
+def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) -> str:
     """The text to give a policy. It never holds a reference, a rubric or an expected answer."""
     if task.kind == "informal":
         return task.problem or ""
@@ -22,6 +22,9 @@ def task_prompt(task: Task, *, as_reply: bool = True) -> str:
         parts += ["This part is already compiled. Continue it without repeating it:", _fenced(shown)]
         parts.append("The part to complete:")
     parts.append(_fenced(task.challenge or ""))
+    if milestones and (paid := [each.statement.strip() for each in task.milestones if each.weight]):
+        parts.append("Short of a whole proof, each of these earns partial credit, as a lemma or a `have`:")
+        parts.append(_fenced("\n\n".join(paid)))
     rules = [f"Prove {_names(task.theorem_names)}."] if task.theorem_names else []
     rules += [_hole_rule(name, task.hole_constraints.get(name)) for name in task.definition_names]
     rules.append(f"Permitted axioms: {_names(task.permitted_axioms)}.")

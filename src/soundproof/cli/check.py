@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from soundproof.cli import options
+from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.errors import InputError
 from soundproof.rows import is_text, json_line, read_text
@@ -39,10 +40,11 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the verdict as JSON.")] = False,
     *,
     lean: options.Lean,
+    judging: Judging,
 ) -> None:
     """Check one solution. Exits 0 if it is accepted and 1 if it is not."""
     task, warnings = read_task(challenge, solution, config, lean.project)
-    with options.make_engine([task], lean) as engine:
+    with options.make_engine([task], lean, judging) as engine:
         try:
             attempt = _read_solution(solution, task)
         except BadSubmission as error:
@@ -118,5 +120,12 @@ def _show(verdict: Verdict, challenge: Path, as_json: bool) -> None:
         sys.stdout.buffer.flush()
         return
     say(verdict.status + (f": {verdict.reason}" if verdict.reason else ""))
+    if verdict.status == "partial":
+        say(
+            f"reward {verdict.reward:.3g}"
+            + (", not kernel-checked" if verdict.kernel_checked is False else "")
+        )
+    for earned in verdict.milestones:
+        say(f"earned {earned.name} ({earned.share:.0%})")
     if verdict.message:
         say(f"{challenge}: {verdict.message}" if verdict.reason == "broken_task" else verdict.message)

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Annotated, ParamSpec
 import typer
 from pydantic import ValidationError
 
+from soundproof.cli.crediting import Crediting
 from soundproof.errors import InputError, SoundproofError
 from soundproof.rows.values import explain
 from soundproof.task import Limits, Task
@@ -28,11 +29,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-class CreditMode(StrEnum):
-    strict = "strict"
-    partial = "partial"
 
 
 class SandboxMode(StrEnum):
@@ -62,9 +58,6 @@ Memory = Annotated[
         "--memory", metavar="MB", help=f"Private memory for an attempt; {_DEFAULTS.memory_mb} unless set."
     ),
 ]
-Credit = Annotated[
-    CreditMode, _lean_option("--credit", metavar="MODE", help="strict: 1 for a whole proof, otherwise 0.")
-]
 Workers = Annotated[
     int | None, _lean_option("--workers", metavar="N", min=1, help="Attempts to check at once.")
 ]
@@ -84,14 +77,13 @@ ExternalKernel = Annotated[
 
 
 @dataclass(frozen=True)
-class Lean:
+class Lean(Crediting):
     """The options of every command that runs Lean."""
 
     workers: Workers = None
     project: Project = None
     timeout: Timeout = None
     memory: Memory = None
-    credit: Credit = CreditMode.strict
     sandbox: Sandbox = SandboxMode.auto
     no_sandbox: NoSandbox = False
     comparator: Comparator = None
@@ -100,6 +92,8 @@ class Lean:
 
 def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = None) -> Engine:
     """An engine, not yet started, for the shared options."""
+    if lean.progress_cap and not judging:
+        raise InputError("this command asks no judge, so --progress-cap does not apply")
     if lean.no_sandbox and lean.sandbox not in (SandboxMode.auto, SandboxMode.none):
         raise InputError(f"--no-sandbox contradicts --sandbox {lean.sandbox}")
     try:
@@ -121,7 +115,7 @@ def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = Non
         workers=lean.workers,
         timeout=lean.timeout,
         memory=lean.memory,
-        credit=lean.credit.value,
+        credit=lean.credit_settings(),
         sandbox=mode.value,
         judge=judging.settings() if judging else None,
         comparator=lean.comparator,

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
+from soundproof.cli.crediting import Crediting
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.errors import InputError
@@ -53,12 +54,14 @@ def export_harbor(
     ] = None,
     *,
     dataset: Dataset,
+    crediting: Crediting,
     judging: Judging,
 ) -> None:
     """Write tasks as a Harbor dataset, with its image definition and dataset card."""
     name = dataset.name or "-".join(re.findall(r"[A-Za-z0-9]+", Path(tasks).stem[:64])) or _DEFAULT.name
     try:
         given = asdict(dataset) | {"name": name, "judge": judging.settings()}
+        given["credit"] = crediting.credit_settings()
         settings = harbor.HarborSettings.model_validate(given)
     except ValidationError as error:
         raise InputError(explain(error)) from None

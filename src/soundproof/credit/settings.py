@@ -15,6 +15,8 @@ class PartialCredit(Value):
     disproof_reward: float = Field(default=0, ge=0, le=1)
     progress_cap: float = Field(default=0, ge=0)
     """The most that an LLM judge may pay for an unfinished attempt. At 0 no judge is asked."""
+    show_milestones: bool = False
+    """Whether prompts list the milestones, and feedback names those earned."""
 
     @model_validator(mode="after")
     def _kernel_pays_more(self) -> Self:

@@ -7,7 +7,6 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, BeforeValidator
 
-from soundproof.prompt import task_prompt
 from soundproof.serve.guards import while_connected
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.wire import AsciiJSON, ClientSecrets
@@ -40,9 +39,9 @@ class PublicTask(BaseModel):
     context: str | None = None
 
     @classmethod
-    def of(cls, task: Task) -> Self:
+    def of(cls, task: Task, prompt: str) -> Self:
         shown = {"id", "kind", "source", *(("challenge", "context") if task.kind == "lean" else ("problem",))}
-        return cls(prompt=task_prompt(task), **task.model_dump(include=shown))
+        return cls(prompt=prompt, **task.model_dump(include=shown))
 
 
 class TaskPage(BaseModel):
@@ -63,6 +62,9 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 def api_routes(queue: GradingQueue, tasks: Sequence[Task]) -> APIRouter:
     router = APIRouter(tags=["Soundproof"])
 
+    def public(task: Task) -> PublicTask:
+        return PublicTask.of(task, queue.engine.prompt(task.id))
+
     @router.post("/v1/grade", response_model=GradeResponse, responses=_REFUSALS)
     async def grade(body: GradeRequest, request: Request, secrets: ClientSecrets) -> Response:
         """One verdict for each attempt, in order. One that could not be graded has a null reward."""
@@ -74,13 +76,13 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task]) -> APIRouter:
         offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000
     ) -> TaskPage:
         """A page of tasks, in the order of their file."""
-        return TaskPage(tasks=[*map(PublicTask.of, tasks[offset : offset + limit])], total=len(tasks))
+        return TaskPage(tasks=[*map(public, tasks[offset : offset + limit])], total=len(tasks))
 
     @router.get("/v1/tasks/{task_id:path}")
     async def get_task(task_id: str) -> PublicTask:
         if task_id not in queue.engine.tasks:
             raise HTTPException(404, f"there is no task with the id {task_id!r}")
-        return PublicTask.of(queue.engine.tasks[task_id])
+        return public(queue.engine.tasks[task_id])
 
     @router.get("/health")
     async def health() -> Health:

@@ -67,7 +67,7 @@ class GradingQueue:
 
     async def _grade(self, attempts: Sequence[Attempt], secrets: Secrets, purpose: Purpose) -> list[Verdict]:
         began = time.monotonic()
-        verdicts = await self.engine.agrade_many(attempts, secrets=secrets)
+        verdicts = await self.engine.agrade_many(attempts, secrets=secrets, strict=purpose == "check")
         seconds = time.monotonic() - began
         self._usual_seconds += (seconds - self._usual_seconds) / 8
         self.metrics.seconds.observe(seconds)

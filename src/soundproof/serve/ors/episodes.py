@@ -73,9 +73,8 @@ class Episode:
                 return earlier
         work = self._queue.start([attempt], self._secrets)
         self._submitted = digest
-        self._submission = Call.awaiting(
-            work, partial(tools.graded, self.task), partial(tools.Reply, "error")
-        )
+        graded = partial(tools.graded, self.task, show_milestones=self._queue.engine.shows_milestones)
+        self._submission = Call.awaiting(work, graded, partial(tools.Reply, "error"))
         return self._submission
 
     def _check(self, attempt: Attempt) -> Call:

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from soundproof.prompt import task_prompt
+from soundproof.engine import Engine
 from soundproof.serve.guards import BodyTooLarge
 from soundproof.serve.ors import tools
 from soundproof.serve.ors.calls import CallStream, event
@@ -77,7 +77,7 @@ Session = Annotated[str, Depends(_session)]
 
 
 def ors_routes(episodes: Episodes, tasks: Sequence[Task]) -> list[APIRouter]:
-    return [_sessions(episodes, tasks), _play(episodes), _catalogue(tasks)]
+    return [_sessions(episodes, tasks), _play(episodes), _catalogue(episodes.engine, tasks)]
 
 
 class DefaultEnvironment:
@@ -135,11 +135,11 @@ def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
             task = _at(tasks, body.split, body.index)
         else:
             raise HTTPException(422, "give either `task_spec`, or both `split` and `index`")
-        if task.kind == "informal":
-            if not (task.rubric or "").strip():
-                raise HTTPException(400, f"task {task.id!r} has no rubric, so no proof of it can be graded")
+        if task.kind == "informal" and not (task.rubric or "").strip():
+            raise HTTPException(400, f"task {task.id!r} has no rubric, so no proof of it can be graded")
+        if engine.asks_judge(task):
             engine.check_key(secrets)
-        episodes.create(session, task, secrets if task.kind == "informal" else {})
+        episodes.create(session, task, secrets if engine.asks_judge(task) else {})
         return {"sid": session}
 
     @router.post("/ping")
@@ -178,11 +178,11 @@ def _play(episodes: Episodes) -> APIRouter:
 
     @router.get("/prompt")
     async def prompt(session: Session) -> Response:
-        return AsciiJSON(tools.text_blocks(task_prompt(episodes.get(session).task)))
+        return AsciiJSON(tools.text_blocks(episodes.engine.prompt(episodes.get(session).task.id)))
 
     @router.get("/messages")
     async def messages(session: Session) -> Response:
-        blocks = tools.text_blocks(task_prompt(episodes.get(session).task))
+        blocks = tools.text_blocks(episodes.engine.prompt(episodes.get(session).task.id))
         return AsciiJSON([{"role": "user", "blocks": blocks, "detail": None}])
 
     @router.get("/task_tools")
@@ -192,7 +192,7 @@ def _play(episodes: Episodes) -> APIRouter:
     return router
 
 
-def _catalogue(tasks: Sequence[Task]) -> APIRouter:
+def _catalogue(engine: Engine, tasks: Sequence[Task]) -> APIRouter:
     router = _router(prefixed=True)
     all_lean = all(task.kind == "lean" for task in tasks)
 
@@ -211,27 +211,28 @@ def _catalogue(tasks: Sequence[Task]) -> APIRouter:
 
     @router.post("/task")
     async def task(env_name: str, body: TaskIndex) -> Response:
-        return AsciiJSON({"task": _spec(_at(tasks, body.split, body.index)), "env_name": env_name})
+        return AsciiJSON({"task": _spec(engine, _at(tasks, body.split, body.index)), "env_name": env_name})
 
     @router.post("/tasks")
     @router.post("/task_range")
     async def task_range(env_name: str, body: TaskRange) -> Response:
         chosen = _in(tasks, body.split)[body.start : body.stop]
-        return StreamingResponse(_listing(chosen, env_name), media_type="application/json")
+        return StreamingResponse(_listing(engine, chosen, env_name), media_type="application/json")
 
     return router
 
 
-def _listing(tasks: Sequence[Task], env_name: str) -> Iterator[str]:
+def _listing(engine: Engine, tasks: Sequence[Task], env_name: str) -> Iterator[str]:
     """A page at a time, so that many clients can list a large set at once."""
     yield f'{{"env_name": {json.dumps(env_name)}, "tasks": ['
     for start in range(0, len(tasks), _PAGE):
-        yield "," * bool(start) + json.dumps([*map(_spec, tasks[start : start + _PAGE])])[1:-1]
+        page = [_spec(engine, task) for task in tasks[start : start + _PAGE]]
+        yield "," * bool(start) + json.dumps(page)[1:-1]
     yield "]}"
 
 
-def _spec(task: Task) -> dict[str, str | None]:
-    return {"id": task.id, "problem": task_prompt(task), "source": task.source}
+def _spec(engine: Engine, task: Task) -> dict[str, str | None]:
+    return {"id": task.id, "problem": engine.prompt(task.id), "source": task.source}
 
 
 def _in(tasks: Sequence[Task], split: str) -> Sequence[Task]:

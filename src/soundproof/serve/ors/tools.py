@@ -58,7 +58,7 @@ def output(text: str, metadata: dict[str, Any], reward: float | None = None) -> 
     return Reply("end", json.dumps({"ok": True, "output": result | {"finished": reward is not None}}))
 
 
-def graded(task: Task, verdict: Verdict) -> Reply:
+def graded(task: Task, verdict: Verdict, show_milestones: bool = False) -> Reply:
     if verdict.reward is None:
         return Reply("error", f"the proof could not be graded ({verdict.reason}): {verdict.message}")
     metadata: dict[str, Any] = verdict.model_dump(include={"task_id", "status", "reason", "reward"})
@@ -66,6 +66,11 @@ def graded(task: Task, verdict: Verdict) -> Reply:
     if task.kind == "informal":
         metadata["score"] = score = verdict.score or 0
         lines.insert(0, f"Score: {score:g}/7")
+    if show_milestones and verdict.milestones:
+        metadata["milestones"] = names = [each.name for each in verdict.milestones]
+        lines.insert(0, f"Milestones earned: {', '.join(names)}")
+    if verdict.kernel_checked is False:
+        metadata["kernel_checked"] = False
     text = "\n".join(filter(None, [verdict.message, *lines]))
     return output(text, metadata | {"grading_response": text}, verdict.reward)
 

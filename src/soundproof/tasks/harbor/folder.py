@@ -6,6 +6,7 @@ from typing import Any
 
 import tomli_w
 
+from soundproof.credit import PartialCredit
 from soundproof.prompt import task_prompt
 from soundproof.task import Task
 from soundproof.tasks.harbor.facts import Facts
@@ -41,6 +42,10 @@ Lean's kernel checks the proof against the statement as given. Using `sorry` or 
 permitted scores 0, and `native_decide` adds such an axiom. Checking may take
 {{limits.timeout:g}} s of CPU time and {{limits.memory_mb}} MB of memory.
 """
+_PARTIAL_RULES = """
+If you cannot finish, hand in what you have: useful lemmas that are fully proved may earn up to {cap:g},
+even beside a `sorry` or an error. The local check does not show this credit.
+"""
 _PROSE_RULES = f"""Solve the problem below, and write a complete proof in `{WORKSPACE}/{PROSE_FILE}`,
 as UTF-8 text. Only that file is graded, from 0 to 7. `sh {WORKSPACE}/check.sh` says whether it can be read;
 it does not judge the proof. There is no network.
@@ -64,7 +69,10 @@ def task_files(task: Task, facts: Facts, settings: HarborSettings, image: str) -
     if task.kind == "informal":
         return files | {"instruction.md": f"{_PROSE_RULES}{task_prompt(task).rstrip()}\n"}
     rules = _LEAN_RULES.format(limits=exam.grading.limits)
-    files["instruction.md"] = f"{task_prompt(task, as_reply=False)}\n{rules}"
+    credit = exam.grading.credit
+    shown = isinstance(credit, PartialCredit) and credit.show_milestones
+    rules += _PARTIAL_RULES.format(cap=credit.cap) if isinstance(credit, PartialCredit) else ""
+    files["instruction.md"] = f"{task_prompt(task, as_reply=False, milestones=shown)}\n{rules}"
     files["environment/Challenge.lean"] = task.challenge or ""
     if task.context:
         files["environment/Context.lean"] = task.context
@@ -84,7 +92,7 @@ def _config(facts: Facts, grading: Grading, settings: HarborSettings, image: str
         machine["memory_mb"] = grading.limits.memory_mb + 2048
     # With no image of its own, the verifier gets the agent's, and Harbor uploads `tests/` to it.
     verifier = {"timeout_sec": grading.harbor_seconds, "environment_mode": "separate", "environment": machine}
-    if not lean:
+    if grading.judge:
         verifier["environment"] = machine | {"network_mode": "public"}
         verifier["env"] = {name: f"${{{name}:-}}" for name in _JUDGE_VARIABLES}
     submitted = ("Submission.lean", "Submission") if lean else (PROSE_FILE,)

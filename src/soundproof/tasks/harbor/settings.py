@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator
 
+from soundproof.credit import PartialCredit
 from soundproof.engine import Credit, Sandbox
 from soundproof.errors import InputError
 from soundproof.rows import read_text
@@ -44,6 +45,7 @@ class HarborSettings(Value):
     """Seconds of CPU time to check a Lean proof, unless its task sets its own."""
     sandbox: Literal["auto", "landlock", "namespaces", "user"] = "auto"
     """`auto` is Landlock, else namespaces, else another user: the verifier is a throwaway container."""
+    credit: Credit | PartialCredit = "strict"
     judge: Judge | Panel | None = None
     bundle_solutions: bool = False
     """Ship proofs under `solution/` even when they have a pinned source."""
@@ -59,10 +61,13 @@ class HarborSettings(Value):
         return judge
 
     def grading(self, task: Task) -> Grading:
+        panel = Panel.of(self.judge)
+        # A judge that refuses is asked again, about a known-good proof.
+        judge_seconds = 2 * max(j.deadline for j in panel.judges)
         if task.kind == "informal":
-            panel = Panel.of(self.judge)
-            # A judge that refuses is asked again, about a known-good proof.
-            return Grading(judge=panel, grade_seconds=2 * max(j.deadline for j in panel.judges) + 60)
+            return Grading(judge=panel, grade_seconds=judge_seconds + 60)
+        credit = PartialCredit() if self.credit == "partial" else self.credit
+        judged = credit != "strict" and credit.progress_cap > 0
         fitted = Limits(
             timeout=self.timeout,
             memory_mb=max(self.memory_mb - 2048, self.memory_mb // 2),
@@ -75,17 +80,20 @@ class HarborSettings(Value):
         )
         limits = (task.limits or Limits()).over(fitted)
         return Grading(
+            credit=credit,
+            judge=panel if judged else None,
             limits=limits,
             sandboxes=("auto", "user") if self.sandbox == "auto" else (self.sandbox,),
             # The prover may compute for one timeout and sleep for two, and the judge has one.
-            grade_seconds=4 * limits.timeout + 60,
+            # Partial credit looks three more times: for an equivalent, a disproof and milestones.
+            grade_seconds=(4 if credit == "strict" else 16) * limits.timeout + judged * judge_seconds + 60,
         )
 
 
 class Grading(Value):
     """Every setting of one task's grader."""
 
-    credit: Credit = "strict"
+    credit: Credit | PartialCredit = "strict"
     limits: Limits | None = None
     sandboxes: tuple[Sandbox, ...] = Field(default=("auto",), min_length=1)
     """The first that works is used."""
@@ -129,8 +137,8 @@ class Exam(Value):
             if constraint.literal or constraint.allowed_constants is not None
         }
         task = Task(**self.task.model_dump(include=_SHOWN), hole_constraints=constraints)
-        grading = self.grading.model_copy(update={"sandboxes": ("auto", "user", "none"), "judge": None})
-        return Exam(task=task, grading=grading)
+        own = {"sandboxes": ("auto", "user", "none"), "judge": None, "credit": "strict"}
+        return Exam(task=task, grading=self.grading.model_copy(update=own))
 
 
 _SHOWN = {

@@ -60,12 +60,16 @@ def read_prose(workspace: Path, task_id: str) -> Attempt:
         raise BadSubmission("bad_submission", f"{PROSE_FILE} may not be read") from None
 
 
-def _grade_prose(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
+def _panel(grading: Grading) -> Panel:
     panel = Panel.of(grading.judge)
     if model := os.environ.get(MODEL_VARIABLE, "").strip():
         judges = tuple(judge.model_copy(update={"model": model}) for judge in panel.judges)
         panel = panel.model_copy(update={"judges": judges})
-    with Engine([task], judge=panel, credit=grading.credit) as engine:
+    return panel
+
+
+def _grade_prose(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
+    with Engine([task], judge=_panel(grading)) as engine:
         verdict = _within(grading.grade_seconds, engine, attempt)
     return verdict or Verdict.error(attempt, "grader_fault", "the judge did not answer in time")
 
@@ -89,7 +93,9 @@ def _grade_lean(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
 def _started(task: Task, grading: Grading) -> Engine:
     project, faults = os.environ.get(PROJECT_VARIABLE) or None, []
     for sandbox in grading.sandboxes:
-        engine = Engine([task], project=project, credit=grading.credit, sandbox=sandbox)
+        engine = Engine(
+            [task], project=project, credit=grading.credit, sandbox=sandbox, judge=_panel(grading)
+        )
         try:
             engine.start()
         except SetupError as error:
