@@ -94,6 +94,34 @@ def test_an_edited_context_loses_its_stamp(grader, tasks):
     expect(attempt(grader, task, "exact wrong.elim", context=context), "broken_task")
 
 
+def test_a_module_built_on_an_older_import_vouches_for_nothing(tmp_path):
+    (tmp_path / "P").mkdir()
+    (tmp_path / "lakefile.toml").write_text('name = "p"\n[[lean_lib]]\nname = "P"\nglobs = ["P.+"]\n')
+    (tmp_path / "P/B.lean").write_text("import P.A\n")
+    theorems = "theorem one : a = 1 := by decide\ntheorem two : a + a = 2 := by decide\n"
+    (tmp_path / "P/C.lean").write_text(f"import P.B\n{theorems}")
+    toolchain = find_toolchain()
+    for value, target in (1, "P"), (5, "P.A"):
+        (tmp_path / "P/A.lean").write_text(f"def a := {value}\n")
+        build = [toolchain.lake, "build", target]
+        subprocess.run(build, cwd=tmp_path, env=toolchain.environment(), check=True)
+    _, two = mined = mine_tasks(tmp_path)
+    assert mined.warnings == ("P.C is older than a module that it imports; build it again",)
+    with Grading(tmp_path) as grading:
+        expect(attempt(grading.grader, two, "by rw [one]"), "broken_task")
+
+
+def test_a_stamped_context_serves_several_files(grader, tasks):
+    def build(task, helper, proof):
+        root = f"import Submission.A\n{task.challenge.replace('sorry', proof)}"
+        return grader.grade(task, Attempt(task_id=task.id, proof=root, files={"Submission/A.lean": helper}))
+
+    helper = "theorem helper : True := trivial"
+    expect(build(tasks["Shapes:both"], helper, "exact ⟨helper, rfl⟩"), "accepted")
+    expect(build(tasks["Unfinished:later"], helper, "exact unfinished.elim"), "sorry")
+    expect(build(tasks["Shapes:both"], "import Quarry.Shapes", "simp"), "forbidden_import")
+
+
 def test_the_original_is_out_of_reach(grader, tasks):
     expect(attempt(grader, tasks["Shapes:outside"], "sorry"), "sorry")  # Later contexts are warm.
     task = tasks["Shapes:both"]

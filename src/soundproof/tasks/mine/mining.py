@@ -16,6 +16,7 @@ from soundproof.task import STANDARD_AXIOMS, Task
 from soundproof.tasks.mine.compiled import Theorem, compiled_theorems
 from soundproof.tasks.mine.cut import Cut, Skip, Source
 from soundproof.tasks.mine.modules import Module, find_modules
+from soundproof.tasks.mine.stale import behind_imports
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,7 @@ def mine(project: Path | None, modules: Sequence[str]) -> Mined:
     loaded = load_project(project)
     chosen = find_modules(loaded, modules)
     compiled = compiled_theorems(loaded, [module.name for module in chosen])
+    behind = behind_imports(loaded, [module.name for module in chosen])
     finds: list[_Find] = []
     skipped: Counter[str] = Counter()
     warnings = []
@@ -97,7 +99,10 @@ def mine(project: Path | None, modules: Sequence[str]) -> Mined:
         elif theorems and text is not None:
             if not module.fresh:
                 warnings.append(f"{name} was changed after it was built; build it again")
-            finds += _in_module(module, Source(text), theorems, skipped)
+            elif module.name in behind:
+                warnings.append(f"{name} is older than a module that it imports; build it again")
+            vouched = replace(module, fresh=module.fresh and module.name not in behind)
+            finds += _in_module(vouched, Source(text), theorems, skipped)
     return Mined(len(chosen), len(finds), skipped, tuple(warnings), loaded, finds)
 
 
