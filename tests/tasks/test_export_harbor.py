@@ -29,6 +29,12 @@ def config(out, name="a"):
     return tomllib.loads((out / "tasks" / name / "task.toml").read_text())
 
 
+def test_a_submission_within_its_limits_cannot_fill_the_verifiers_disk(tmp_path):
+    export_harbor([lean(limits={"disk_mb": 10240, "handover_mb": 4000})], tmp_path)
+    assert config(tmp_path)["verifier"]["environment"]["storage_mb"] > 10240 + 4000 + 768
+    assert config(tmp_path)["environment"]["storage_mb"] == 10240
+
+
 def test_the_same_tasks_give_the_same_bytes_and_no_answer_reaches_the_agent(tmp_path):
     tasks = load_tasks("starter") + load_tasks("olympiad")
     export_harbor(tasks, tmp_path / "one")

@@ -133,7 +133,7 @@ def test_a_fineenvs_download(tmp_path):
     toml = (
         '[metadata]\nsource = "https://example.org"\nsource_commit = "abc"\nsource_license = "Apache-2.0"\n'
         'subject = "Algebra"\nfixed_definitions = ["N.two"]\nreference_module = "Lib.Main"\n'
-        'oracle_result = "accepted"\n[environment]\nmemory_mb = 8192\nstorage_mb = 9000\n'
+        'oracle_result = "accepted"\n[environment]\ncpus = 4\nmemory_mb = 8192\nstorage_mb = 9000\n'
     )
     for name, challenge, lists in [
         ("a", CHALLENGE, {"theorem_names": ["N.goal"], "definition_names": ["N.two"]}),
@@ -147,10 +147,11 @@ def test_a_fineenvs_download(tmp_path):
     a, b = result.tasks
     assert (a.theorem_names, a.definition_names) == (("N.goal",), ())
     assert (b.theorem_names, b.definition_names) == ((), ("claim",))
-    assert (a.limits.timeout, a.limits.memory_mb, a.limits.disk_mb) == (10800, 8192, 9000)
+    assert (a.limits.timeout, a.limits.memory_mb, a.limits.disk_mb) == (4 * 10800, 8192, 9000)
     assert a.forbidden_imports == ("ComparatorChallenges.A", "Challenge", "Lib.Main", "Lib.Step")
     assert (a.reference_source.module, a.reference_source.commit) == ("Lib.Main", "abc")
     assert a.metadata == {
+        "cpus": 4,
         "repository": "https://example.org",
         "commit": "abc",
         "subject": "Algebra",

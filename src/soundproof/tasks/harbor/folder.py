@@ -92,6 +92,10 @@ def _config(facts: Facts, grading: Grading, settings: HarborSettings, image: str
         machine["memory_mb"] = grading.limits.memory_mb + 2048
     # With no image of its own, the verifier gets the agent's, and Harbor uploads `tests/` to it.
     verifier = {"timeout_sec": grading.harbor_seconds, "environment_mode": "separate", "environment": machine}
+    if limits := grading.limits:
+        # A submission that could fill the disk within its limits would get no reward in place of 0.
+        needed = limits.files_mb + limits.disk_mb + limits.handover_mb + 2048
+        verifier["environment"] = machine | {"storage_mb": max(settings.storage_mb, needed)}
     if grading.judge:
         verifier["environment"] = machine | {"network_mode": "public"}
         verifier["env"] = {name: f"${{{name}:-}}" for name in _JUDGE_VARIABLES}

@@ -18,8 +18,8 @@ from soundproof.tasks.sources.base import Format, Found, Origin, Skipped
 from soundproof.tasks.sources.lean_task import configured_task, files_under, from_file
 from soundproof.tasks.sources.provenance import Provenance, read_provenance
 
-RESEARCH_SIZES = {"attempt_mb": 768, "disk_mb": 10240, "handover_mb": 4000}
-"""Room for a proof of thousands of modules."""
+RESEARCH_SIZES = {"timeout": 21600, "attempt_mb": 768, "disk_mb": 10240, "handover_mb": 4000}
+"""Room for a proof of 2,000 modules, at 10 s of CPU time and 5 MB of compiled code each."""
 _FOLDER = "ComparatorChallenges"
 
 

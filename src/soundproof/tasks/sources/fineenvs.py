@@ -99,7 +99,8 @@ def _task(licence: dict[str, str], folder: Path, place: Place) -> Placed[Task]:
     hidden += read_lean(listed).split() if listed.is_file() else []
     fixed = set(map(parse_name, given.fixed_definitions))
     limits = {
-        "timeout": tests.grade_timeout_sec,
+        # Theirs is wall-clock time on all of the machine's cores. Ours is the sum over all modules.
+        "timeout": tests.grade_timeout_sec and min(tests.grade_timeout_sec * (machine.cpus or 1), 1e6),
         "memory_mb": machine.memory_mb,
         "disk_mb": machine.storage_mb,
     }
