@@ -38,7 +38,8 @@ def test_any_text_gives_readings_whose_positions_point_at_the_same_characters(se
         readings = read_attempt(submitted, challenge, ["A.goal"], []).readings
         assert 1 <= len(readings) <= 3
         assert not readings[0].only_after_parse_error
-        source = submitted.removeprefix("\ufeff").replace("\ud800", "\ufffd").split("\n")
+        text = submitted.removeprefix("\ufeff").replace("\ud800", "\ufffd")
+        source = text.split("\n" if "\n" in text.rstrip() else "\r" if "\r" in text.rstrip() else "\n")
         for reading in readings:
             reading.text.encode()
             for number, line in enumerate(reading.text.split("\n"), 1):
@@ -55,6 +56,7 @@ def test_splitting_a_header_only_blanks():
         parse_name(text)
         _, body = split_header(text)
         clean = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\ud800", "\ufffd")
+        clean = clean if "\n" in clean.rstrip() else clean.replace("\r", "\n")
         assert all(new == old or (new == " " and old != "\n") for old, new in zip(clean, body, strict=True))
 
 

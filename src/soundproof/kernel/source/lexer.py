@@ -34,6 +34,9 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def normalise(text: str) -> str:
     """Drop a BOM, end lines with LF and replace what UTF-8 cannot encode. Lines and columns stay."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    # A lone CR ends lines only in a text that has no others. Elsewhere it may be part of a string.
+    if "\n" not in text.rstrip():
+        text = text.replace("\r", "\n")
     try:
         text.encode()
     except UnicodeEncodeError:
