@@ -1,4 +1,5 @@
 import Worker.Context
+import Worker.Derive.Serve
 import Worker.Judge.Serve
 import Worker.Modules.Build
 
@@ -60,6 +61,7 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
     let (after, last) ← Context.compile header.env state last (built := deferKernel == some true)
     serve header after last
   | "probe" => sendJson (← probe (← receiveText))
+  | "derive" => Derive.serve state
   | _ =>
     let (_, report, handOver) ←
       prove state (← receiveText) (wanted.map (·.map (·.toName))) (deferKernel == some true)
