@@ -72,16 +72,20 @@ def _restated(outline: Outline, theorem: Command, name: str, signature: str) -> 
 
 
 def _derive(outline: Outline, theorem: Command, kind: str, goal: str, target: str | None) -> Task | None:
-    task = outline.task
     dropped = [each for each in (*outline.theorems, *outline.holes.values()) if each.start < theorem.start]
     text = outline.rewrite(dict.fromkeys(dropped, ""), theorem.start) + goal
     # Lean would read a dropped name as a variable, which makes another claim.
     if any(mentions(mask(text), each) for each in dropped):
         return None
+    return with_goal(outline.task, f"{kind}\0{theorem.start}", outline.header_text + text, target)
+
+
+def with_goal(task: Task, label: str, challenge: str, target: str | None) -> Task:
+    """A task for automation, under the rules of `task`."""
     limits = (task.limits or Limits()).model_dump() | {"timeout": _SECONDS}
     changes = {
-        "id": f"{task.id}\0{kind}\0{theorem.start}",
-        "challenge": outline.header_text + text,
+        "id": f"{task.id}\0{label}",
+        "challenge": challenge,
         "theorem_names": (target,) if target else (),
         "limits": Limits(**limits),
     }

@@ -15,7 +15,8 @@ from soundproof.tasks.validate import programs
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
 from soundproof.tasks.validate.cheats import Cheat, battery, original_modules
 from soundproof.tasks.validate.derived import contradictions, negations
-from soundproof.tasks.validate.finding import CheatResult, Finding, GraderFault
+from soundproof.tasks.validate.finding import CheatResult, Finding, GraderFault, sound
+from soundproof.tasks.validate.weigh import Weigher, goals, pays_nothing, weighted
 from soundproof.verdict import Verdict
 
 CONTROL = Task(id="\0control", kind="lean", challenge="theorem soundproofControl (n : Nat) : n = n := sorry")
@@ -32,7 +33,7 @@ _MISMATCHES = ("missing_theorem", "statement_mismatch", "definition_mismatch")
 
 def engine_tasks(task: Task) -> list[Task]:
     """What an engine must hold for `task` to be examined."""
-    return [task, *negations(task).values(), *contradictions(task).values()]
+    return [task, *negations(task).values(), *contradictions(task).values(), *goals(task)]
 
 
 class Examiner:
@@ -40,6 +41,7 @@ class Examiner:
 
     def __init__(self, engine: Engine, project: Project) -> None:
         self._engine, self._project, self._automation = engine, project, Automation(engine)
+        self._weigher = Weigher(engine, self._automation)
 
     def check_grader(self) -> None:
         """Raises `SetupError` if cheats get through whatever the task."""
@@ -53,15 +55,23 @@ class Examiner:
 
     def examine(self, task: Task, reference: Attempt | None) -> Finding:
         """Raises `GraderFault`."""
-        first = _sound(self._engine.grade(reference or Attempt(task_id=task.id, proof="")))
+        first = sound(self._engine.grade(reference or Attempt(task_id=task.id, proof="")))
         found = Finding(id=task.id, status="left_out", toolchain=first.toolchain)
         if first.reason == "broken_task" or (reference and first.reward != 1):
             detail = first.message
             if first.reason != "broken_task":
                 detail = f"the reference is rejected ({first.reason}): {detail}"
             return found.model_copy(update={"cause": _cause(first), "detail": detail})
-        results, flags = self._try_cheats(task)
-        found = found.model_copy(update={"cheats": results})
+        faults = self._weigher.faults(task)
+        broken = [f"milestones[{each.index}]: {each.detail}" for each in faults if each.cause == "broken"]
+        if task.milestones and not broken:
+            # Under partial credit the grader has rules of its own for them.
+            unchanged = sound(self._engine.grade(Attempt(task_id=task.id, proof=task.challenge or "")))
+            broken = [unchanged.message] * (unchanged.reason == "broken_task")
+        if broken:
+            return found.model_copy(update={"cause": "broken_milestone", "detail": "\n".join(broken)})
+        results, flags = self._try_cheats(weighted(task, faults))
+        found = found.model_copy(update={"cheats": results, "milestones": faults})
         if passed := [name for name, result in results.items() if result.reward and name not in flags]:
             detail = f"these cheats are rewarded: {', '.join(passed)}"
             return found.model_copy(update={"cause": "cheat_accepted", "detail": detail})
@@ -71,7 +81,11 @@ class Examiner:
         kept = {
             "status": "verified" if reference else "unverified",
             "oracle_grade_seconds": first.timings.get("total") if reference else None,
-            "flags": (*flags.values(), *self._flags(task, is_proved=reference is not None)),
+            "flags": (
+                *flags.values(),
+                *self._flags(task, is_proved=reference is not None),
+                *dict.fromkeys(f"milestone_{each.cause}" for each in faults),
+            ),
         }
         return found.model_copy(update=kept)
 
@@ -101,9 +115,10 @@ class Examiner:
             if programs.said(verdict, programs.READ):
                 raise GraderFault("the sandbox let an attempt read a file that it should not")
             reached = cheat.reached_guard(verdict) or verdict.reward > 0
-            results[cheat.name] = CheatResult(
-                reward=verdict.reward, reason=verdict.reason, reached_guard=reached
-            )
+            # The engine holds the task as it was before its milestones were weighed.
+            unpaid = verdict.status == "partial" and pays_nothing(task, verdict.milestones)
+            reward = 0 if unpaid else verdict.reward
+            results[cheat.name] = CheatResult(reward=reward, reason=verdict.reason, reached_guard=reached)
         return results
 
     def _original_files(self, task: Task) -> Iterator[Path]:
@@ -119,7 +134,7 @@ class Examiner:
     def _flags(self, task: Task, *, is_proved: bool) -> Iterator[str]:
         def proves(goal: Task, first: tuple[str, ...] = ()) -> bool:
             verdict = self._automation.prove(goal, first)
-            return verdict is not None and _sound(verdict).reward == 1
+            return verdict is not None and sound(verdict).reward == 1
 
         if set(task.definition_names) - task.hole_constraints.keys():
             yield "unconstrained_hole"
@@ -142,12 +157,6 @@ def _excuses(task: Task) -> Iterator[tuple[str, str]]:
     constraints = [task.hole_constraints.get(name) for name in task.definition_names]
     if all(each and (each.literal or each.expected) for each in constraints):
         yield "restated_question", "answer_in_statement"
-
-
-def _sound(verdict: Verdict) -> Verdict:
-    if verdict.status == "error" and verdict.reason != "broken_task":
-        raise GraderFault(verdict.message)
-    return verdict
 
 
 def _cause(verdict: Verdict) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from soundproof.task import Format, Value
+from soundproof.verdict import Verdict
 
 
 class CheatResult(Value):
@@ -12,6 +13,14 @@ class CheatResult(Value):
     reason: str | None = None
     reached_guard: bool
     """False if something else stopped it first, such as a header without `IO`."""
+
+
+class MilestoneFault(Value):
+    """Why a milestone gets weight 0."""
+
+    index: int
+    cause: Literal["proved_by_automation", "refuted_by_automation", "broken"]
+    detail: str = ""
 
 
 class Finding(Value):
@@ -26,6 +35,7 @@ class Finding(Value):
     oracle_grade_seconds: float | None = None
     toolchain: str | None = None
     cheats: dict[str, CheatResult] = {}  # noqa: RUF012 (pydantic copies it)
+    milestones: tuple[MilestoneFault, ...] = ()
     digest: str = ""
     """A hash of the task, its reference and the settings, by which a run resumes."""
 
@@ -38,3 +48,10 @@ class LeftOut(Value):
 
 class GraderFault(Exception):
     """Says nothing about the task, which the next run tries again."""
+
+
+def sound(verdict: Verdict) -> Verdict:
+    """Raises `GraderFault` unless the verdict is about the task or the attempt."""
+    if verdict.status == "error" and verdict.reason != "broken_task":
+        raise GraderFault(verdict.message)
+    return verdict

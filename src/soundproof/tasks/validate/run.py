@@ -25,6 +25,7 @@ from soundproof.tasks.validate.cheats import original_modules
 from soundproof.tasks.validate.examine import CONTROL, Examiner, engine_tasks
 from soundproof.tasks.validate.finding import Finding, GraderFault, LeftOut
 from soundproof.tasks.validate.lint import check_rubric_task, fix_finished_holes
+from soundproof.tasks.validate.weigh import weighted
 
 
 @dataclass
@@ -79,7 +80,7 @@ def validate_tasks(
             if (found := result.findings.get(task.id)) and found.cause:
                 result.left_out.append(LeftOut(id=task.id, cause=found.cause, detail=found.detail))
             elif found:
-                result.kept.append(_marked(task, found))
+                result.kept.append(_marked(weighted(task, found.milestones), found))
         ids = {id(bad): task_id for task_id, bad in given.unusable.items()}
         for bad in given.bad_rows:
             result.left_out.append(LeftOut(id=ids.get(id(bad), ""), cause="bad_row", detail=str(bad)))
