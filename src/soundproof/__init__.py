@@ -15,6 +15,9 @@ from soundproof.verdict import Diagnostic, Earned, Usage, Verdict
 # Loaded at first use, so that a trainer's workers import only what grades.
 _LAZY = {
     "HarborSettings": "tasks.harbor",
+    "add_milestones": "credit.derive",
+    "hold_out": "credit.derive",
+    "make_ladders": "credit.derive",
     "export_harbor": "tasks.harbor",
     "import_tasks": "tasks.importing",
     "mine_tasks": "tasks.mine",
@@ -22,6 +25,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from soundproof.credit.derive import add_milestones, hold_out, make_ladders
     from soundproof.tasks.harbor import HarborSettings, export_harbor
     from soundproof.tasks.importing import import_tasks
     from soundproof.tasks.mine import mine_tasks
@@ -52,11 +56,14 @@ __all__ = [
     "Task",
     "Usage",
     "Verdict",
+    "add_milestones",
     "export_harbor",
+    "hold_out",
     "import_tasks",
     "load_attempts",
     "load_tasks",
     "load_verdicts",
+    "make_ladders",
     "mine_tasks",
     "validate_tasks",
     "write_values",
