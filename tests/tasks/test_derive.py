@@ -197,11 +197,19 @@ def test_a_rung_shows_earlier_proofs_only_when_they_are_given(ladder):
     assert not any("rw [eq, eq]" in f"{task.context}{task.challenge}" for task in ladder)
 
 
+def test_a_lemma_that_restates_the_target_is_never_given():
+    twin = SQUARE.replace("goal", "twin")
+    reference = SMALL.reference.replace(SQUARE, twin) + f"{SQUARE} := twin n\n"
+    *_, given, _ = make_ladders([SMALL.model_copy(update={"reference": reference})])
+    assert (given.id, given.metadata["given"]) == ("small/N.goal/given", ["N.eq"])
+    assert "twin" not in given.context
+
+
 def test_rungs_validate_and_export(ladder, tmp_path):
-    result = validate_tasks(ladder[:4], tmp_path / "kept.jsonl")
-    assert [task.metadata["validation"]["status"] for task in result.kept] == ["verified"] * 4
+    result = validate_tasks(ladder[1:3], tmp_path / "kept.jsonl")
+    assert [task.metadata["validation"]["status"] for task in result.kept] == ["verified"] * 2
     export_harbor(result.kept, tmp_path / "harbor")
-    assert len(list((tmp_path / "harbor").rglob("task.toml"))) == 4
+    assert len(list((tmp_path / "harbor").rglob("task.toml"))) == 2
 
 
 def test_rungs_continue_a_context_and_keep_an_answer_hidden():

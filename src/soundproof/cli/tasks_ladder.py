@@ -32,7 +32,14 @@ def ladder(
     def summary(given: list[Task], made: list[Task]) -> str:
         return f"made {len(made) - len(given):,} rungs below {len(given):,} tasks"
 
-    lean = options.Lean(workers, project, timeout, memory, sandbox=sandbox, no_sandbox=no_sandbox)
+    lean = options.Lean(
+        workers=workers,
+        project=project,
+        timeout=timeout,
+        memory=memory,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+    )
     run_on_file(make_ladders, tasks, out, lean, NOTE, summary)
 
 

@@ -38,7 +38,14 @@ def milestones(
         added = [len(new.milestones) - len(old.milestones) for old, new in zip(given, made, strict=True)]
         return f"added {sum(added):,} milestones to {sum(map(bool, added)):,} of {len(made):,} tasks"
 
-    lean = options.Lean(workers, project, timeout, memory, sandbox=sandbox, no_sandbox=no_sandbox)
+    lean = options.Lean(
+        workers=workers,
+        project=project,
+        timeout=timeout,
+        memory=memory,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+    )
     run_on_file(add_milestones, tasks, out, lean, NOTE, summary)
 
 

@@ -89,6 +89,9 @@ class _Ladder:
     def _can_stand(self, part: Part) -> bool:
         if part.kind == "case" or part.dropped in ("answer", "target", "repeat"):
             return False
+        # The reference's own definitions may spell out an answer.
+        if part.dropped == "foreign" and self._task.definition_names:
+            return False
         if self._commands[part.command].kind != "theorem" or (part.kind == "step" and not part.signature):
             return False
         # A lemma that is a rung itself needs no rungs for its steps.
@@ -100,15 +103,15 @@ class _Ladder:
         """The new rung's id, `False` if it fails, or `None` if there is nothing to give."""
         stated = self._closure(part.states, part)
         used = self._closure(part.uses, part) | stated
-        if given and not (used - stated) & self._theorems.keys():
+        givable = self._givable(used, part) - stated
+        if given and (self._task.definition_names or not givable & self._theorems.keys()):
             return None
         # A proof may need a lemma that leaves no trace in its term, such as one that `simp` uses by `rfl`.
         earlier = {each for each in range(part.command) if self._commands[each].kind not in ("hole", "query")}
         mentioned = self._closure(self._commands[part.command].mentions, part, by_name=True) & earlier
         for extra in dict.fromkeys(map(frozenset, ((), mentioned, earlier))):
             proved = used | extra
-            # Whatever rests on the rung's own statement comes after it, so it is never shown.
-            shown = proved if given else stated
+            shown = self._givable(proved, part) | stated if given else stated
             rung = self._cut(part, name, shown, proved, given)
             if self._reader.accepts(rung):
                 lemmas = [self._theorems[each] for each in sorted(used - stated) if each in self._theorems]
@@ -121,6 +124,11 @@ class _Ladder:
                     self._alone[part] = rung.id
                 return rung.id
         return False
+
+    def _givable(self, numbers: Set[int], part: Part) -> set[int]:
+        """Without a lemma that restates a target, whose proof would be the target's, or what rests on one."""
+        twins = {number for number, each in self._theorems.items() if each.dropped == "target"}
+        return {number for number in numbers if not (twins and twins & self._closure([number], part))}
 
     def _closure(self, roots: Iterable[int], part: Part, *, by_name: bool = False) -> set[int]:
         """What `roots` and the settings before `part` rest on."""
@@ -149,7 +157,8 @@ class _Ladder:
         if context and (given or split_header(context)[0] != split_header(header)[0]):
             context = f"{header}{split_header(context)[1].strip()}\n\n"
         if given:
-            challenge, reference, context = goal, f"{theorem}\n", (context or header) + before
+            challenge, context = goal, (context or header) + before
+            reference = f"{self._join(proved - shown, part)}{theorem}\n"
         else:
             header = "" if context else header
             challenge, reference = header + before + goal, f"{header}{self._join(proved, part)}{theorem}\n"
@@ -160,6 +169,7 @@ class _Ladder:
             "context_stamp": task.context_stamp if context == task.context else None,
             "reference": reference,
             "reference_source": None,
+            "problem": None,
             "theorem_names": (),
             "definition_names": (),
             "hole_constraints": {},
