@@ -84,6 +84,12 @@ OTHERS = [
     lean("none", "theorem goal : 1 = 1 := sorry"),
     lean("wrong", "theorem goal : 1 = 1 := sorry", reference="by sorry"),
     lean("flat", "theorem goal (n : Nat) : n + 0 = n := sorry", reference="rfl"),
+    lean(
+        "middle",
+        "theorem goal : 1 < 3 := sorry",
+        reference="theorem via {a b c : Nat} (h : a < b) (k : b < c) : a < c := Nat.lt_trans h k\n"
+        "theorem goal : 1 < 3 := via (b := 2) (by decide) (by decide)",
+    ),
     Task(id="prose", kind="informal", problem="Why?"),
 ]
 
@@ -118,6 +124,12 @@ def test_own_milestones_stay_and_are_not_repeated(made):
     assert made["own"].milestones[0] == OWN
     assert sum("= 2 * k" in text or text.endswith("= 2 * n") for text in statements(made["own"])) == 1
     assert add_milestones([made["own"]]) == [made["own"]]
+
+
+def test_a_variable_that_only_hypotheses_have_is_kept(made):
+    assert statements(made["middle"]) == [
+        "lemma_1 (a : Nat) (b : Nat) (c : Nat) (h : a < b) (k : b < c) : a < c"
+    ]
 
 
 def test_no_milestone_tells_an_answer(made):

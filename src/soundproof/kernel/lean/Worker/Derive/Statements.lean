@@ -21,15 +21,19 @@ def unfoldForeign (foreign : Name → Bool) (type : Expr) : MetaM Expr :=
     return .visit ((value.instantiateLevelParams info.levelParams levels).beta e.getAppArgs))
 
 /-- The same statement, perhaps with other names or with its binders in another order. -/
-def same (a b : Expr) : TermElabM Bool := orElse false <| gives a b <&&> gives b a
+def same (a b : Expr) : TermElabM Bool := orElse false <| pure (a == b) <||> (gives a b <&&> gives b a)
 where
+  fill (locals : Array Expr) : List Expr → MetaM Bool
+    | [] => pure true
+    | hole :: rest => do
+      if ← hole.mvarId!.isAssigned then fill locals rest else locals.anyM fun x => commitWhen do
+        isDefEq (← inferType hole) (← inferType x) <&&> isDefEq hole x <&&> fill locals rest
   gives (general special : Expr) : MetaM Bool := withNewMCtxDepth <| withTransparency .instances do
     let levels := (collectLevelParams {} general).params.toList
     let general := general.instantiateLevelParams levels (← mkFreshLevelMVars levels.length)
     forallTelescope special fun locals goal => do
       let (holes, _, conclusion) ← forallMetaTelescope general
-      isDefEq conclusion goal <&&> holes.allM fun hole => hole.mvarId!.isAssigned <||> locals.anyM fun x => do
-        isDefEq (← inferType hole) (← inferType x) <&&> isDefEq hole x
+      isDefEq conclusion goal <&&> fill locals holes.toList.reverse
 
 /-- Whether `type` holds a term of the shape of `answer`, or a number that the targets do not show. -/
 def hintsAt (answer : Expr) (shown : Array Expr) (type : Expr) : TermElabM Bool := orElse true do
