@@ -1,5 +1,6 @@
 import Worker.Context
 import Worker.Derive.Serve
+import Worker.Gaps.State
 import Worker.Judge.Serve
 import Worker.Modules.Build
 
@@ -60,6 +61,8 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
   | "context" =>
     let (after, last) ← Context.compile header.env state last (built := deferKernel == some true)
     serve header after last
+  | "sketch" => Gaps.runSketch state
+  | "gaps" => Gaps.serveStatements state
   | "probe" => sendJson (← probe (← receiveText))
   | "derive" => Derive.serve state
   | _ =>
