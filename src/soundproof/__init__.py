@@ -18,6 +18,8 @@ _LAZY = {
     "add_milestones": "credit.derive",
     "hold_out": "credit.derive",
     "make_ladders": "credit.derive",
+    "assemble_gaps": "credit.gaps",
+    "split_sketches": "credit.gaps",
     "export_harbor": "tasks.harbor",
     "import_tasks": "tasks.importing",
     "mine_tasks": "tasks.mine",
@@ -26,6 +28,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from soundproof.credit.derive import add_milestones, hold_out, make_ladders
+    from soundproof.credit.gaps import assemble_gaps, split_sketches
     from soundproof.tasks.harbor import HarborSettings, export_harbor
     from soundproof.tasks.importing import import_tasks
     from soundproof.tasks.mine import mine_tasks
@@ -57,6 +60,7 @@ __all__ = [
     "Usage",
     "Verdict",
     "add_milestones",
+    "assemble_gaps",
     "export_harbor",
     "hold_out",
     "import_tasks",
@@ -65,6 +69,7 @@ __all__ = [
     "load_verdicts",
     "make_ladders",
     "mine_tasks",
+    "split_sketches",
     "validate_tasks",
     "write_values",
 ]
