@@ -48,6 +48,13 @@ SOLVABLE = [
         "def once (n : Nat) := n * 1\ntheorem helper : ∀ n, once n = n := by\n  intro _\n  sorry\n"
         f"{PAIR} := ⟨by omega, helper a⟩",
     ),
+    ("cut-short", "pair", "constructor\n· omega\n· have z : a * 1 = a := by\n    rw [Nat.mul_one,\n"),
+    ("columns", "pair", f"{PAIR} :=\n  ⟨sorry, by skip\n             omega⟩"),
+    (
+        "alternatives",
+        "sum",
+        "clear h\ninduction n with\n| zero => skip\n| succ k _ =>\n  skip\n  nothing [k]",
+    ),
     ("context", "list", "have : 0 < xs.length := sorry\nsimpa"),
     (
         "hole",
@@ -75,6 +82,7 @@ DROPPED = [
         f"{GOAL} := Classical.not_not.1 (key n h).1",
         "restates_goal",
     ),
+    ("conjunct", "sum", "have k : total n = 2 * n ∧ 0 < n := sorry\nexact k.1", "restates_goal"),
     ("false", "sum", "exfalso\nsorry", "false"),
     ("false-lemma", "sum", f"theorem no : False := sorry\n{GOAL} := no.elim", "false"),
     ("refuted", "pair", "have : a < b := sorry\nomega", "refuted"),

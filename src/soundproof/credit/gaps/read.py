@@ -86,24 +86,40 @@ def _examine(attempt: Attempt, trial: Trial, challenge: Challenge, strict: Outco
         if attempt.files and strict.reason in ("sorry", "compile_error"):
             raise Unusable("several_files", "only a sketch in one file can be split")
         raise Unusable(strict.reason or "", strict.message)
-    pool, task, cancelled = trial.pool, trial.task, trial.cancelled
-    start = replace(challenge.start, header=strict.header)
+    task = trial.task
+    submission = read_attempt(attempt.proof, task.challenge or "", challenge.theorems, task.definition_names)
+    # When no reading compiles, the one that the grader reports need not be the one that was meant.
+    texts = [strict.text] if strict.reason == "sorry" else [each.text for each in submission.readings]
+    tried: list[Sketch | Unusable] = []
+    for text in texts:
+        try:
+            skeleton, gaps = _gaps(trial, challenge, strict.header, text)
+            _confirm(trial, challenge, submission.header, skeleton, gaps)
+        except Unusable as error:
+            tried.append(error)
+            continue
+        tried.append(sketch := Sketch(attempt, submission.header, skeleton, gaps))
+        if any(not gap.cause for gap in gaps):
+            return sketch
+    if isinstance(first := tried[0], Unusable):
+        raise first
+    return first
+
+
+def _gaps(trial: Trial, challenge: Challenge, header: Header, text: str) -> tuple[Skeleton, tuple[Gap, ...]]:
+    pool, cancelled = trial.pool, trial.cancelled
+    start = replace(challenge.start, header=header)
     with (
         pool.lease(start, challenge.limits, cancelled, guest=start != challenge.start) as warm,
         pool.child(warm, trial.limits, cancelled) as fork,
     ):
-        skeleton = find_sites(fork, strict.text)
+        skeleton = find_sites(fork, text)
     with (
         pool.lease(challenge.start, challenge.limits, cancelled) as warm,
         pool.child(warm, challenge.limits, cancelled) as fork,
     ):
-        stater = Stater(task, challenge.theorems, skeleton, fork)
-        gaps = tuple(map(stater.state, skeleton.sites))
-    header = read_attempt(
-        attempt.proof, task.challenge or "", challenge.theorems, task.definition_names
-    ).header
-    _confirm(trial, challenge, header, skeleton, gaps)
-    return Sketch(attempt, header, skeleton, gaps)
+        stater = Stater(trial.task, challenge.theorems, skeleton, fork)
+        return skeleton, tuple(map(stater.state, skeleton.sites))
 
 
 def _confirm(

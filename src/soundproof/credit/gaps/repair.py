@@ -13,6 +13,8 @@ from soundproof.task import Value
 Edit = tuple[int, int, str]
 
 _GIVE_UP = "all_goals sorry"
+# A block that opens later on an edited line must keep its column.
+_LATER_BLOCK = re.compile(rb"[^\n]*?(?:\bby|\bcalc|=>) +\S")
 _BLOCK_OPENER = re.compile(r"\s*(?:[·.] +)*(?:.*(?:\bby|^\s*(?:\||case|next)\s.*?=>) +(?=\S))?")
 
 
@@ -31,6 +33,8 @@ def edited(text: bytes, edits: Iterable[Edit]) -> bytes:
         if at <= start <= stop:
             pieces += [text[at:start], new.encode()]
             at = stop
+            if start < stop and _LATER_BLOCK.match(text, stop):
+                pieces.append(b"\n" + b" " * _column(text, stop))
     return b"".join([*pieces, text[at:]])
 
 
@@ -45,8 +49,7 @@ def _edit(text: bytes, repair: Repair) -> Edit:
     if repair.kind == "parse":
         return _cut_block(text, start, stop)
     if repair.kind == "unsolved":
-        column = len(text[text.rfind(b"\n", 0, start) + 1 : start].decode(errors="replace"))
-        return stop, stop, f"\n{' ' * column}{_GIVE_UP}"
+        return stop, stop, f"\n{' ' * _column(text, start)}{_GIVE_UP}"
     return start, stop, {"steps": _GIVE_UP, "term": "sorry", "command": ""}[repair.kind]
 
 
@@ -73,6 +76,10 @@ def _cut_block(text: bytes, command: int, error: int) -> Edit:
         inside.append(each)
     stop = begin + len("\n".join(inside).rstrip().encode())
     return begin + len(line[:column].encode()), stop, _GIVE_UP if column else ""
+
+
+def _column(text: bytes, offset: int) -> int:
+    return len(text[text.rfind(b"\n", 0, offset) + 1 : offset].decode(errors="replace"))
 
 
 def _indent(line: str) -> int:

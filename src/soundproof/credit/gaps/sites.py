@@ -55,7 +55,8 @@ class Skeleton:
 
 def find_sites(fork: Process, sketch: str) -> Skeleton:
     """Raises `Unusable`, and what a `Process` raises."""
-    text, seen = sketch.encode(), set()
+    text = sketch.encode()
+    seen: set[bytes] = set()
     fork.send({"role": "sketch"})
     while text not in seen and len(seen) < _MAX_ROUNDS:
         seen.add(text)

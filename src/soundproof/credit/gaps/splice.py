@@ -85,6 +85,9 @@ def splice(skeleton: Skeleton, gaps: Sequence[Gap], proofs: Mapping[str, Proof])
 
 def _call(site: Site, name: str) -> str:
     call = " ".join([f"exact @{name}", *site.arguments])
+    if "casesOn" in str(site.statement):
+        # A `match` in the goal is unfolded in the statement.
+        call = f"set_option smartUnfolding false in with_unfolding_all {call}"
     return f"(rename_i {' '.join(site.renamed)}; {call})" if site.renamed else f"({call})"
 
 

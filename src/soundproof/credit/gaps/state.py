@@ -22,7 +22,7 @@ _TIDY = (
 _USE = "solve_by_elim | (apply given <;> first | assumption | rfl | trivial | omega)"
 # Arithmetic only discharges side conditions. Otherwise any two easy statements would be equivalent.
 _LOGIC = (
-    f"by intro given; (try simp only [{_TIDY}] at given ⊢); all_goals first | exact given"
+    f"by intro given; (try simp +contextual only [{_TIDY}] at given ⊢); all_goals first | exact given"
     f" | (intros; first | {_USE} | (symm; first | {_USE})"
     f" | (apply Classical.byContradiction; intro; first | {_USE}))"
 )
