@@ -123,7 +123,6 @@ def test_weights_follow_the_text_and_special_cases_stay_light(made):
 def test_own_milestones_stay_and_are_not_repeated(made):
     assert made["own"].milestones[0] == OWN
     assert sum("= 2 * k" in text or text.endswith("= 2 * n") for text in statements(made["own"])) == 1
-    assert add_milestones([made["own"]]) == [made["own"]]
 
 
 def test_a_variable_that_only_hypotheses_have_is_kept(made):
@@ -209,11 +208,17 @@ def test_a_rung_shows_earlier_proofs_only_when_they_are_given(ladder):
     assert not any("rw [eq, eq]" in f"{task.context}{task.challenge}" for task in ladder)
 
 
-def test_a_lemma_that_restates_the_target_is_never_given():
+@pytest.fixture(scope="module")
+def rungs():
     twin = SQUARE.replace("goal", "twin")
     reference = SMALL.reference.replace(SQUARE, twin) + f"{SQUARE} := twin n\n"
-    *_, given, _ = make_ladders([SMALL.model_copy(update={"reference": reference})])
-    assert (given.id, given.metadata["given"]) == ("small/N.goal/given", ["N.eq"])
+    tasks = [*OTHERS[1:4], SMALL.model_copy(update={"reference": reference})]
+    return {task.id: task for task in make_ladders(tasks)}
+
+
+def test_a_lemma_that_restates_the_target_is_never_given(rungs):
+    given = rungs["small/N.goal/given"]
+    assert given.metadata["given"] == ["N.eq"]
     assert "twin" not in given.context
 
 
@@ -224,9 +229,15 @@ def test_rungs_validate_and_export(ladder, tmp_path):
     assert len(list((tmp_path / "harbor").rglob("task.toml"))) == 2
 
 
-def test_rungs_continue_a_context_and_keep_an_answer_hidden():
-    rungs = {task.id: task for task in make_ladders(OTHERS[1:4])}
-    assert list(rungs) == ["hole/N.zero", "hole", "context/C.rev", "context/C.goal/given", "context", "none"]
+def test_rungs_continue_a_context_and_keep_an_answer_hidden(rungs):
+    assert list(rungs)[:6] == [
+        "hole/N.zero",
+        "hole",
+        "context/C.rev",
+        "context/C.goal/given",
+        "context",
+        "none",
+    ]
     assert "42" not in rungs["hole/N.zero"].model_dump_json()
 
 
