@@ -1,3 +1,4 @@
+import Worker.Bridge.Serve
 import Worker.Context
 import Worker.Derive.Serve
 import Worker.Gaps.State
@@ -58,6 +59,7 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
   match role with
   | "judge" => serveJudge header.env
   | "module" => buildModule header state.env
+  | "bridge" => Bridge.serve state
   | "context" =>
     let (after, last) ← Context.compile header.env state last (built := deferKernel == some true)
     serve header after last
