@@ -15,7 +15,8 @@ CHALLENGES = {
     "odds": f"{ODDS}theorem t (n : Nat) : odds n = n * n := sorry",
     "square": f"{ODDS}theorem t (n : Nat) : ∃ k, odds n = k * k := sorry",
     "both": f"{ODDS}theorem t (n : Nat) : odds n = n * n ∧ n ≤ n * 2 + n / 2 := sorry",
-    "two": f"{ODDS}theorem t (n : Nat) : odds n = n * n := sorry\ntheorem u (n : Nat) : n < 2 * n + 1 := sorry",
+    "two": f"{ODDS}theorem t (n : Nat) : odds n = n * n := sorry\n"
+    "theorem u (n : Nat) : n < 2 * n + 1 := sorry",
     "grows": f"{GROWS} := sorry",
     "even": f"{EVEN}theorem t (n : Nat) (h : Ev n) : n % 2 = 0 := sorry",
     "easy": "theorem t (a b : Nat) (h : a < b) : 2 * a + 1 < 2 * b := sorry",
@@ -66,7 +67,8 @@ EQUIVALENT = {
     ),
     "two targets": (
         "two",
-        f"theorem a (n : Nat) : n * n = odds n := {BY_INDUCTION}\ntheorem b (n : Nat) : n < 2 * n + 1 := by omega",
+        f"theorem a (n : Nat) : n * n = odds n := {BY_INDUCTION}\n"
+        "theorem b (n : Nat) : n < 2 * n + 1 := by omega",
     ),
 }
 DISPROVED = {
@@ -107,7 +109,10 @@ NOTHING = {
     "axiom": ("odds", "axiom a (n : Nat) : n * n = odds n\ntheorem mine (n : Nat) : n * n = odds n := a n"),
     "an error elsewhere": ("odds", f"{OWN_VERSION}\nexample : False := by omega"),
     "the search solves it alone": ("easy", "theorem t (a b : Nat) (h : a < b) : a + 1 ≤ b := h"),
-    "a filling with a trivial theorem": ("number", "def answer : Nat := 13\ntheorem a (n : Nat) : n = n := rfl"),
+    "a filling with a trivial theorem": (
+        "number",
+        "def answer : Nat := 13\ntheorem a (n : Nat) : n = n := rfl",
+    ),
     "unexpected answer": ("number", "def answer : Nat := 37\ntheorem a : answer * answer % 100 = 69 := rfl"),
     "filling against its constraint": (
         "hole",
@@ -157,7 +162,9 @@ def test_a_disproof_flags_the_task(engine, case):
 def test_neither_equivalent_nor_disproved(engine, case):
     verdict = grade(engine, *NOTHING[case])
     compiled = ("missing_theorem", "statement_mismatch", "definition_mismatch", "sorry")
-    assert verdict.reason in (("compile_error",) if case == "an error elsewhere" else compiled), verdict.message
+    assert verdict.reason in (("compile_error",) if case == "an error elsewhere" else compiled), (
+        verdict.message
+    )
     assert verdict.reward < 1
 
 

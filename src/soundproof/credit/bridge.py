@@ -100,7 +100,7 @@ class Bridge:
 
 
 def _readings(trial: Trial, challenge: Challenge, strict: Outcome) -> list[str]:
-    """The texts that may compile. The challenge's definitions, once put back, can clash with the attempt's."""
+    """The texts that may compile. The challenge's definitions, put back, can clash with the attempt's."""
     if strict.reason != "compile_error":
         return [strict.text]
     task = trial.task

@@ -94,8 +94,8 @@ def definitions (decls : Array Declaration) : MetaM (Array Definition) :=
     let env ← getEnv
     if (plainName v.name).isInternalDetail || isAuxRecursor env v.name || isNoConfusion env v.name ||
       env.isProjectionFn v.name || (← isMatcher v.name) || (← isInstance v.name) then return none
-    if ["noConfusionType", "ctorIdx", "toCtorIdx", "ctorElimType", "elim"].any (v.name == v.name.getPrefix.str ·) &&
-      (← findDeclarationRanges? v.name).isNone then return none
+    let helpers := ["noConfusionType", "ctorIdx", "toCtorIdx", "ctorElimType", "ctorElim", "elim"]
+    if helpers.any (v.name == v.name.getPrefix.str ·) then return none
     return some ⟨v.name, ← try getUnfoldEqnFor? v.name catch _ => pure none⟩
 
 /-- What an attempt brings beyond the challenge, under the names of the copies. -/

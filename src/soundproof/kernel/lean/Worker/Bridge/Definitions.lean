@@ -33,7 +33,19 @@ def proveSame (own original : Definition) (goal : MVarId) : SearchM Unit := do
   | some equation, some _ =>
     for case in ← tactic goal "fun_induction NAMES" #[original.name] do
       for rest in ← tactic case "(conv => lhs; rw [NAMES]) <;> try dsimp only" #[equation] do closeCases rest
-  | _, _ => failure
+  | none, some equation => withFold own.name equation
+  | some equation, none => withFold original.name equation
+where
+  /-- A fold over a list is a recurrence too. -/
+  withFold (folded equation : Name) : SearchM Unit := do
+    let some side := (← goal.getType).getAppArgs.find? (·.isAppOf folded) | failure
+    let body := (← getConstInfoDefn folded).value.beta side.getAppArgs
+    let (some (.str `List fold), some (.fvar list)) := (body.getAppFn.constName?, body.getAppArgs.back?) | failure
+    unless ["foldr", "flatMap", "map"].contains fold do failure
+    let steps := #[folded, .str `List s!"{fold}_nil", .str `List s!"{fold}_cons"]
+    for case in ← goal.induction list ``List.rec do
+      for rest in ← tactic case.mvarId "rw [NAMES]" #[equation] do
+        (← tactic rest "simp only [NAMES] at *" steps).forM closeCases
 
 /-- Each rule of one inductive predicate must be a single rule of the other. -/
 def proveSameRules (own original : Name) (goal : MVarId) : SearchM Unit := do

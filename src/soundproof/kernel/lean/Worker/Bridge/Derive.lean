@@ -79,6 +79,13 @@ def overVariables (use : Use) (action : SearchM Unit) : SearchM Unit := do
   let locals := (← getLCtx).decls.toList.filterMap id
   withVariables use.unknowns.toList (← locals.filterM (notM <| isProp ·.type)) (← IO.mkRef 3) action
 
+/-- Runs `action` with the theorem's variables read off one side of the goal's equation. -/
+def overSide (use : Use) (target : Expr) (action : SearchM Unit) : SearchM Unit := do
+  let (some (_, a, b), some (_, x, y)) := (use.conclusion.eq?, target.cleanupAnnotations.eq?) | failure
+  firstOf [(a, x), (b, y), (a, y), (b, x)] fun (side, wanted) => do
+    if side.isMVar || !(← bounded (withReducibleAndInstances <| isDefEq side wanted)) then failure
+    action
+
 partial def conjuncts (proof : Expr) : MetaM (List Expr) := do
   let some _ := (← instantiateMVars (← inferType proof)).cleanupAnnotations.and? | return [proof]
   return (← conjuncts (← mkAppM ``And.left #[proof])) ++ (← conjuncts (← mkAppM ``And.right #[proof]))
@@ -92,6 +99,7 @@ def assume (goal : MVarId) (proofs : List Expr) : MetaM MVarId := do
 partial def closeWithWitnesses (goal : MVarId) : SearchM Unit := goal.withContext do
   if ← succeeds (close goal) then return
   let target := (← instantiateMVars (← goal.getType)).cleanupAnnotations
+  if target.isAppOf ``And then return ← (← tactic goal "constructor").forM closeWithWitnesses
   let some (type, body) := target.app2? ``Exists | failure
   let locals ← (← getLCtx).getFVars.toList.reverse.filterM fun x => do isDefEq (← inferType x) type
   firstOf (locals.take 3) fun x => do
@@ -102,7 +110,8 @@ partial def closeWithWitnesses (goal : MVarId) : SearchM Unit := goal.withContex
 /-- The goal follows from the theorem's conclusion. What the search can prove itself is left out, so a hint
 that only steers a tactic earns nothing. -/
 def byConsequence (goal : MVarId) (fact : Expr) : SearchM Unit := goal.withContext do
-  firstOf (← uses fact) fun use => overVariables use do
+  let target ← instantiateMVars (← goal.getType)
+  firstOf (← uses fact) fun use => firstOf [overVariables use, overSide use target] fun instantiated => instantiated do
     discharge use.unknowns
     let proofs ← conjuncts (← instantiateMVars use.proof)
     let finish (proofs : List Expr) : SearchM Unit := do closeWithWitnesses (← assume goal proofs)

@@ -204,9 +204,7 @@ unsafe def answer (state : Command.State) (request : Request) : IO (Json × Byte
 unsafe def serve (state : Command.State) : IO Unit := do
   let request ← receiveJson Request
   let (_, result) ← IO.FS.withIsolatedStreams (answer state request).toBaseIO
-  let (reply, handOver) := match result with
-    | .ok found => found
-    | .error error => (Json.null, (toString error).toUTF8)
+  let (reply, handOver) := result.toOption.getD (.null, .empty)
   sendJson reply
   send handOver
 

@@ -53,7 +53,7 @@ def closers : List (List String) := [
   ["first | assumption | (symm; assumption) | ac_rfl | contradiction",
    "simp only [*, Nat.add_comm, Nat.add_left_comm, Nat.add_assoc, Nat.mul_comm, Nat.two_mul, Nat.mul_two, \
      and_comm, and_left_comm, and_assoc, or_comm, or_left_comm, or_assoc, and_self, implies_true]",
-   "solve_by_elim (config := { maxDepth := 4 })"],
+   "(try simp only [eq_comm, and_comm, and_left_comm, or_comm] at *) <;> solve_by_elim (maxDepth := 4)"],
   ["omega", "simp_all", "simp_all <;> omega", "decide"],
   ["grind", "linarith", "norm_num at * <;> linarith", "ring_nf at * <;> linarith", "tauto", "aesop"]]
 
@@ -65,6 +65,7 @@ def close (goal : MVarId) : SearchM Unit := do
 def spelling : List Name := [
   `ge_iff_le, `gt_iff_lt, `ne_eq, `and_imp, `not_and, `not_exists, `Classical.not_forall, `Classical.not_not,
   `exists_prop, `forall_exists_index, `Nat.not_lt, `Nat.not_le, `Int.not_lt, `Int.not_le, `not_lt, `not_le,
+  `funext_iff, `id_eq, `Function.comp_apply,
   `Nat.succ_eq_add_one, `decide_eq_true_eq, `beq_iff_eq, `Bool.and_eq_true, `Bool.or_eq_true]
 
 /-- From level 1 on: `type` with definitions unfolded and one spelling of each connective. -/
@@ -72,16 +73,14 @@ def normalise (type : Expr) : SearchM Simp.Result := do
   let { level, rewrites, .. } ← read
   if level == 0 then return { expr := type }
   let env ← getEnv
-  let probe ← mkFreshExprSyntheticOpaqueMVar (← mkEq type (← mkFreshExprSyntheticOpaqueMVar (mkSort .zero)))
-  let other := (← inferType probe).appArg!.mvarId!
+  let other ← mkFreshExprMVar (mkSort .zero)
+  let probe ← mkFreshExprSyntheticOpaqueMVar (← mkEq type other)
   let names := rewrites ++ (spelling.filter env.contains).toArray
   let simplified ← succeeds do
-    let [rest] ← tactic probe.mvarId! "conv => lhs; simp only [NAMES]" names | failure
-    let some (_, result, _) := (← instantiateMVars (← rest.getType)).eq? | failure
-    other.assign result
-    rest.assign (← mkEqRefl result)
+    -- `conv` ends with `rfl`, which makes `other` the result.
+    let [] ← tactic probe.mvarId! "conv => lhs; simp only [NAMES]" names | failure
   unless simplified do return { expr := type }
-  return { expr := ← instantiateMVars (.mvar other), proof? := ← instantiateMVars probe }
+  return { expr := ← instantiateMVars other, proof? := ← instantiateMVars probe }
 
 def normalFact (proof : Expr) : SearchM Expr := do
   let result ← normalise (← instantiateMVars (← inferType proof))
