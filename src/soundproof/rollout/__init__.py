@@ -1,0 +1,1 @@
+"""Sampling a policy into a run folder, and grading what it wrote."""
