@@ -14,6 +14,11 @@ from soundproof.verdict import Diagnostic, Earned, Usage, Verdict
 
 # Loaded at first use, so that a trainer's workers import only what grades.
 _LAZY = {
+    "Budget": "rollout.budget",
+    "Sampling": "rollout.folder",
+    "Server": "rollout.server",
+    "aroll_out": "rollout.run",
+    "roll_out": "rollout.run",
     "HarborSettings": "tasks.harbor",
     "add_milestones": "credit.derive",
     "hold_out": "credit.derive",
@@ -29,6 +34,10 @@ _LAZY = {
 if TYPE_CHECKING:
     from soundproof.credit.derive import add_milestones, hold_out, make_ladders
     from soundproof.credit.gaps import assemble_gaps, split_sketches
+    from soundproof.rollout.budget import Budget
+    from soundproof.rollout.folder import Sampling
+    from soundproof.rollout.run import aroll_out, roll_out
+    from soundproof.rollout.server import Server
     from soundproof.tasks.harbor import HarborSettings, export_harbor
     from soundproof.tasks.importing import import_tasks
     from soundproof.tasks.mine import mine_tasks
@@ -43,6 +52,7 @@ else:
 
 __all__ = [
     "Attempt",
+    "Budget",
     "Diagnostic",
     "Earned",
     "Engine",
@@ -54,12 +64,15 @@ __all__ = [
     "Milestone",
     "Panel",
     "PartialCredit",
+    "Sampling",
+    "Server",
     "SetupError",
     "SoundproofError",
     "Task",
     "Usage",
     "Verdict",
     "add_milestones",
+    "aroll_out",
     "assemble_gaps",
     "export_harbor",
     "hold_out",
@@ -69,6 +82,7 @@ __all__ = [
     "load_verdicts",
     "make_ladders",
     "mine_tasks",
+    "roll_out",
     "split_sketches",
     "validate_tasks",
     "write_values",

@@ -114,6 +114,24 @@ class Engine:
         """The text to give a policy."""
         return task_prompt(self._tasks[task_id], milestones=self.shows_milestones)
 
+    def settings(self) -> dict[str, object]:
+        """What decides verdicts, for the record: credit, judge, limits and project. No key, URL or log."""
+        private = dict.fromkeys(("api_key", "base_url", "log"))
+        judges = tuple(judge.model_copy(update=private) for judge in self._panel.judges)
+        return {
+            "credit": self._partial or "strict",
+            "judge": self._panel.model_copy(update={"judges": judges}) if self._judged else None,
+            "limits": self._limits,
+            "project": self._project and str(self._project.resolve()),
+        }
+
+    def versions(self) -> dict[str, str]:
+        """Lean's version, and a hash of the project's options and build. Empty without Lean tasks."""
+        if "lean" not in self._kinds:
+            return {}
+        project = self._kernel_grader().project
+        return {"lean": project.toolchain.version, "build": project.fingerprint()}
+
     def asks_judge(self, task: Task) -> bool:
         """Whether grading this task may need a judge's key."""
         return task.kind == "informal" or bool(self._progress_cap)

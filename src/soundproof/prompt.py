@@ -16,9 +16,7 @@ def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) 
         return task.problem or ""
     parts = ["Complete this Lean 4 code by replacing `sorry`. Keep its statements and definitions unchanged."]
     if task.context:
-        from soundproof.excerpt import excerpt
-
-        shown = excerpt(task.context, _CONTEXT_CHARACTERS)
+        shown = shown_context(task)
         parts += ["This part is already compiled. Continue it without repeating it:", _fenced(shown)]
         parts.append("The part to complete:")
     parts.append(_fenced(task.challenge or ""))
@@ -33,6 +31,12 @@ def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) 
     if as_reply:
         rules.append("Give the completed code in one `lean` code block.")
     return "\n\n".join([*parts, "\n".join(rules)])
+
+
+def shown_context(task: Task) -> str:
+    from soundproof.excerpt import excerpt
+
+    return excerpt(task.context or "", _CONTEXT_CHARACTERS)
 
 
 def _hole_rule(name: str, constraint: HoleConstraint | None) -> str:

@@ -80,6 +80,8 @@ class Reply(Attempt):
     seconds: float = 0
     reasoning: str | None = None
     """What the server sent apart from the answer. It is not graded."""
+    feedback: str | None = None
+    """In a repair turn, what the policy was told of its last reply."""
 
 
 class Failure(Value):

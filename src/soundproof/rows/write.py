@@ -66,18 +66,18 @@ def replacing(path: Path, draft: Path | None = None) -> Iterator[IO[bytes]]:
         draft.unlink(missing_ok=True)
 
 
-def json_line(value: Value) -> bytes:
+def json_line(value: Value, always: Iterable[str] = ()) -> bytes:
     """One line of JSON Lines.
 
     A verdict has every field, and no lone surrogate: many readers refuse one, and its message may quote a
-    policy. Other values have the fields that were given, exactly.
+    policy. Other values have the fields that were given, exactly, and those named in `always`.
     """
     if isinstance(value, Verdict):
         return mended(_json(value.model_dump())).encode() + b"\n"
-    return (
-        _json({"format": 1} | value.model_dump(exclude_defaults=True)).encode(errors="backslashreplace")
-        + b"\n"
-    )
+    fields = {"format": 1} | value.model_dump(exclude_defaults=True)
+    if always:
+        fields |= value.model_dump(include=set(always))
+    return _json(fields).encode(errors="backslashreplace") + b"\n"
 
 
 def write_parquet(out: IO[bytes], values: Iterable[Value], model: type[Value] | None = None) -> None:

@@ -51,7 +51,7 @@ def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
     url = judge.base_url or (chat_url if dedicated else openai_url) or OPENAI_URL
     host = host_of(url)
     if judge.api_key is not None:
-        return Endpoint(url, _sendable("the judge's api_key", judge.api_key.get_secret_value()))
+        return Endpoint(url, sendable("the judge's api_key", judge.api_key.get_secret_value()))
     if chat_key and not (chat_key.hosts or judge.base_url or chat_url) and openai_url not in ("", OPENAI_URL):
         raise InputError(
             "a chat key is set beside OPENAI_BASE_URL, which does not apply to it, so its host is unclear; "
@@ -60,7 +60,7 @@ def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
     present = {name: key for name, key in keys.items() if key and key.value.strip()}
     for name, key in present.items():
         if key.allows(host):
-            return Endpoint(url, _sendable(name, key.value))
+            return Endpoint(url, sendable(name, key.value))
     elsewhere = f" ({' and '.join(present)}: meant for another host)" if present else ""
     variables = "CHAT_API_KEY" if dedicated or present else "OPENAI_API_KEY or CHAT_API_KEY"
     raise InputError(
@@ -80,7 +80,7 @@ def _host(variable: str, url: str) -> str:
         raise InputError(f"{variable} {error}") from None
 
 
-def _sendable(name: str, key: str) -> str:
+def sendable(name: str, key: str) -> str:
     """An HTTP library would quote a malformed key in its error."""
     key = key.strip()
     if not (key.isascii() and key.isprintable()):

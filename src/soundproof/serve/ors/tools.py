@@ -6,8 +6,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from soundproof.feedback import feedback
 from soundproof.task import Task
-from soundproof.verdict import Diagnostic, Verdict
+from soundproof.verdict import Verdict
 
 SUBMIT, CHECK = "submit_proof", "check"
 _DESCRIPTIONS = {
@@ -19,9 +20,6 @@ _INPUT = {
     "properties": {"proof": {"type": "string", "description": "The whole proof."}},
     "required": ["proof"],
 }
-_MAX_FEEDBACK = 16_000
-# The words of `checkExpected` in `Judge/Holes.lean`, which runs only once everything else has passed.
-_UNEXPECTED_ANSWER = "is not the expected answer"
 
 
 @dataclass(frozen=True)
@@ -77,24 +75,5 @@ def graded(task: Task, verdict: Verdict, show_milestones: bool = False) -> Reply
 
 def checked(task: Task, verdict: Verdict) -> Reply:
     """Never an `error` event: that would end the episode without a reward."""
-    status, reason, message = verdict.status, verdict.reason, verdict.message
-    hidden = any(hole.expected for hole in task.hole_constraints.values())
-    # A right answer and a wrong one must read alike, or free checks would find the right one.
-    if status == "accepted" or (hidden and reason == "definition_mismatch" and _UNEXPECTED_ANSWER in message):
-        status, reason = "accepted", None
-        caveat = " Whether the answer is the expected one is decided when you submit." if hidden else ""
-        head, message = f"The proof checks.{caveat}", ""
-    elif status == "error":
-        head = f"The proof could not be checked ({reason}). You can still submit it."
-    else:
-        head = f"The proof is not accepted ({reason})."
-    others = [_spell(each) for each in verdict.diagnostics if each.text not in message]
-    text = "\n\n".join(filter(None, [head, message, *others]))
-    if len(text) > _MAX_FEEDBACK:
-        text = f"{text[:_MAX_FEEDBACK]}\n[cut short]"
+    status, reason, text = feedback(task, verdict)
     return output(text, {"task_id": task.id, "status": status, "reason": reason})
-
-
-def _spell(diagnostic: Diagnostic) -> str:
-    place = "" if diagnostic.line is None else f" at line {diagnostic.line}, column {diagnostic.column}"
-    return f"{diagnostic.severity}{place}: {diagnostic.text}"
