@@ -53,12 +53,16 @@ class Challenge:
         return frozenset(reply["message"] for reply in replies if "message" in reply) - self.own_clashes
 
     def ask(
-        self, judge: Process, action: str, attempt: bytes | IO[bytes] = EMPTY_HAND_OVER
+        self,
+        judge: Process,
+        action: str,
+        attempt: bytes | IO[bytes] = EMPTY_HAND_OVER,
+        claim: str | None = None,
     ) -> dict[str, Any]:
         """One request of `lean/Worker/Judge/Serve.lean`."""
         rules = {"theorems": self.theorems, "holes": self.holes, "axioms": self.axioms}
         context = hashlib.sha256(self.context_hand_over).hexdigest() if self.start.context else ""
-        request: dict[str, object] = {"action": action, "context": context, "rules": rules}
+        request: dict[str, object] = {"action": action, "context": context, "rules": rules, "claim": claim}
         judge.send(request, self.context_hand_over, self.hand_over, attempt)
         reply: dict[str, Any] = json.loads(judge.receive())
         judge.settle()

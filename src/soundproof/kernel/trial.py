@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from typing import IO
+from typing import IO, Any
 
 from soundproof.kernel import imports
 from soundproof.kernel.challenge import BrokenTask, Challenge
@@ -84,6 +84,26 @@ class Trial:
             return Outcome("compile_error", f"the attempt's imports do not go with the task: {error}")
         except OverLimit as error:
             return Outcome("resource_limit", f"the attempt {error}")
+
+    def parents(self, leases: ExitStack, challenge: Challenge, own: Header | None) -> tuple[Warm, Warm] | None:
+        """Those of the provers and the judges for a text with the header `own`, unless that is refused."""
+        try:
+            header = self._header(challenge, self.task, own)
+            judges = self._judges(leases, challenge, header)
+            return self._lease(leases, challenge, replace(challenge.start, header=header), header), judges
+        except (imports.ForbiddenImport, _AttemptImports, OverLimit):
+            return None
+
+    def rule(
+        self, challenge: Challenge, judges: Warm, hand_over: bytes | IO[bytes], claim: str | None = None
+    ) -> dict[str, Any]:
+        """The judge's answer on the whole challenge, or on its theorem `claim` alone."""
+        limits = self.limits.model_copy(update={"timeout": self.limits.timeout + _JUDGE_GRACE_SECONDS})
+        with self.pool.judge(judges, limits, self.cancelled) as judge:
+            ruling = challenge.ask(judge, "decide", hand_over, claim)
+            if ruling.get("reason") == "kernel_rejected":
+                judge.close()  # It has seen forged terms, so it judges no one else.
+        return ruling
 
     def _run_single(self, leases: ExitStack, challenge: Challenge) -> Outcome:
         task = self.task
@@ -186,11 +206,8 @@ class Trial:
             reason = "kernel_rejected" if report.failure == "hand_over" else "compile_error"
             errors = [each for each in diagnostics if each.severity == "error"]
             return Outcome(reason, describe(errors[:3]), diagnostics, parsed=report.failure != "parse")
-        limits = self.limits.model_copy(update={"timeout": self.limits.timeout + _JUDGE_GRACE_SECONDS})
-        with self.timing("judge"), self.pool.judge(judges, limits, self.cancelled) as judge:
-            ruling = challenge.ask(judge, "decide", hand_over)
-            if ruling.get("reason") == "kernel_rejected":
-                judge.close()  # It has seen forged terms, so it judges no one else.
+        with self.timing("judge"):
+            ruling = self.rule(challenge, judges, hand_over)
         if ruling.get("accepted") is True:
             return Outcome(None, "", diagnostics)
         message = _FILE_ROOT.sub("", ruling["message"])

@@ -3,6 +3,8 @@ import Worker.Context
 import Worker.Derive.Serve
 import Worker.Gaps.State
 import Worker.Judge.Serve
+import Worker.Milestones.Harvest
+import Worker.Milestones.Search
 import Worker.Modules.Build
 
 /-! The warm parent: imports a header once, then forks provers, judges and parents for contexts. -/
@@ -65,6 +67,8 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
     serve header after last
   | "sketch" => Gaps.runSketch state
   | "gaps" => Gaps.serveStatements state
+  | "harvest" => Milestones.harvest state
+  | "match" => Milestones.search header.env
   | "probe" => sendJson (← probe (← receiveText))
   | "derive" => Derive.serve state
   | _ =>

@@ -1,4 +1,5 @@
 import Worker.Channel
+import Worker.Judge.Claim
 import Worker.Judge.Explain
 import Worker.Judge.Inspect
 
@@ -15,6 +16,8 @@ structure Request where
   /-- Equal for requests that share a context, which is then loaded once. -/
   context : String
   rules : Rules
+  /-- The one theorem of the challenge to decide, for partial credit. -/
+  claim : Option String
   deriving FromJson
 
 structure Context where
@@ -38,8 +41,8 @@ def loadContext (imports : Environment) (memo : AxiomMemo) (key : String) (root 
 def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (request : Request)
     (challenge attempt : ByteArray) : JudgeM Json := do
   let { library, root, .. } := context
-  let rules := request.rules
   let challenge ← trusted (decode challenge root (fileRoot 0))
+  let (challenge, rules) ← trusted (request.claim.elim (.ok (challenge, request.rules)) (narrow challenge request.rules))
   match request.action with
   | "inspect" => return toJson (← inspect memo library challenge rules)
   | "imports" =>
