@@ -101,7 +101,10 @@ class _Search:
             if not (used and claim):
                 return
             with keeping_what_is_done():
-                if self.trial.rule(self.stated.challenge, self.judges, claim, goal.theorem).get("accepted") is True:
+                if (
+                    self.trial.rule(self.stated.challenge, self.judges, claim, goal.theorem).get("accepted")
+                    is True
+                ):
                     self.proved[goal] = ", ".join(dict.fromkeys(used.values()))[:_MAX_BY]
                     return
             refused += used

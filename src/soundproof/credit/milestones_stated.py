@@ -85,4 +85,6 @@ def _with_milestones(task: Task, strict: Challenge, stated: list[tuple[Goal, str
     end = source.commands[-1].end if source.commands else len(source.text)
     parts = [spell_header(source.header), source.text[:end], *(text for _, text in stated), source.text[end:]]
     theorems = (*strict.theorems, *(goal.theorem for goal, _ in stated))
-    return task.model_copy(update={"challenge": "\n".join(parts), "theorem_names": theorems, "milestones": ()})
+    return task.model_copy(
+        update={"challenge": "\n".join(parts), "theorem_names": theorems, "milestones": ()}
+    )

@@ -85,7 +85,9 @@ class Trial:
         except OverLimit as error:
             return Outcome("resource_limit", f"the attempt {error}")
 
-    def parents(self, leases: ExitStack, challenge: Challenge, own: Header | None) -> tuple[Warm, Warm] | None:
+    def parents(
+        self, leases: ExitStack, challenge: Challenge, own: Header | None
+    ) -> tuple[Warm, Warm] | None:
         """Those of the provers and the judges for a text with the header `own`, unless that is refused."""
         try:
             header = self._header(challenge, self.task, own)

@@ -21,22 +21,25 @@ structure Fact where
 structure Search where
   facts : Array Fact
 
-/-- In units of a thousand small allocations, for one fact against one goal. -/
-def heartbeatsPerTry := 2000
-
-/-- Runs `action` on a budget of its own. Unless it succeeds it leaves no trace. -/
-def attempt (action : MetaM (Option α)) : MetaM (Option α) := do
+/-- Runs `action` on a budget of its own, in thousands of allocations. Unless it succeeds it leaves no trace. -/
+def attempt (action : MetaM (Option α)) (budget := 3000) : MetaM (Option α) := do
   let saved ← saveState
-  let limited := withTheReader Core.Context ({ · with maxHeartbeats := heartbeatsPerTry * 1000 }) action
+  let limited := withTheReader Core.Context ({ · with maxHeartbeats := budget * 1000 }) action
   let result ← withCurrHeartbeats (tryCatchRuntimeEx limited fun _ => pure none)
   if result.isNone then saved.restore
   return result
+
+/-- Terms that differ can be unfolded without end, so unfolding gets a small budget. -/
+def unifies (unfold : Bool) (a b : Expr) : MetaM Bool := do
+  let within (mode : TransparencyMode) (budget : Nat) := Option.isSome <$> attempt (budget := budget) do
+    return if ← withTransparency mode (isDefEq a b) then some () else none
+  within .instances 100 <||> (pure unfold <&&> within .default 30)
 
 /-- `e` as `∀`, `∧`, `↔` or `∃`, if it unfolds to one. -/
 def connective (e : Expr) : MetaM Expr := do
   let shaped (e : Expr) := e.isForall || [``And, ``Iff, ``Exists].any e.isAppOf
   if shaped e then return e
-  return (← attempt do return (some (← whnfD e)).filter shaped).getD e
+  return (← attempt (budget := 30) do return (some (← whnfD e)).filter shaped).getD e
 
 /-- A proof with its statement. -/
 abbrev Proved := Expr × Expr
@@ -78,20 +81,20 @@ partial def comparesNumerals (e : Expr) : Bool :=
     [e.appFn!.appArg!, e.appArg!].all fun side => side.int?.isSome || side.isRawNatLit
 
 /-- Gives each of a fact's hypotheses a proof from `given`, in every way until `done` agrees. -/
-partial def supply (given : Array Proved) (numerals : Bool) (done : MetaM Bool) : List Expr → MetaM Bool
+partial def supply (given : Array Proved) (unfold numerals : Bool) (done : MetaM Bool) : List Expr → MetaM Bool
   | [] => done
   | wanted :: rest => do
-    if ← wanted.mvarId!.isAssigned then return ← supply given numerals done rest
+    if ← wanted.mvarId!.isAssigned then return ← supply given unfold numerals done rest
     let type := (← instantiateMVars (← inferType wanted)).cleanupAnnotations
     let using' (proof : MetaM (Option (Expr × List Expr))) : MetaM Bool := do
       let saved ← saveState
       if let some (proof, more) ← proof then
         wanted.mvarId!.assign proof
-        if ← supply given numerals done (more ++ rest) then return true
+        if ← supply given unfold numerals done (more ++ rest) then return true
       saved.restore
       return false
     for (proof, stated) in given do
-      if ← using' (return if ← isDefEq stated type then some (proof, []) else none) then return true
+      if ← using' (return if ← unifies unfold stated type then some (proof, []) else none) then return true
     using' do
       if let some (a, b) := type.and? then
         let (left, right) := (← mkFreshExprMVar a, ← mkFreshExprMVar b)
@@ -118,7 +121,7 @@ def sides (e : Expr) : Option (Expr × Expr) := e.eq?.map (·.2) <|> e.iff? <|> 
 def computes (e : Expr) : MetaM Bool := do
   if !e.hasFVar && !e.hasExprMVar && (e.find? (·.isBinding)).isNone then return true
   let some (a, b) := sides e | return false
-  return (← attempt <| withNewMCtxDepth do return if ← isDefEq a b then some () else none).isSome
+  withNewMCtxDepth (unifies true a b)
 
 structure Goal where
   type : Expr
@@ -133,7 +136,7 @@ def relevant (goal : Goal) (fact : Fact) (variables : Array Expr) (conclusion : 
   if conclusion == goal.type then return true
   let shared := (goal.type.find? fun e => e.isConst && fact.subjects.contains e.constName!).isSome
   if goal.computes then return shared && !byItself
-  if shared || (← withReducibleAndInstances (isDefEq conclusion goal.type)) then return true
+  if shared || (← unifies false conclusion goal.type) then return true
   variables.allM fun x => do
     let x ← instantiateMVars x
     return x.isFVar || x.isMVar || (← isProof x) || (← isType x) || (← isClass? (← inferType x)).isSome
@@ -144,15 +147,15 @@ partial def instantiate (goal : Goal) (fact : Fact) (variables : Array Expr) (pr
   let (proof, type) := (proved.1, proved.2.cleanupAnnotations.headBeta)
   if fuel == 0 then return none
   for (proof, type) in (proof, type) :: (turned (proof, type)).toList do
-    if type.isForall && !goal.type.isForall && !goal.unfold then continue
+    if type.isForall && !goal.unfold then continue
     let found ← attempt do
       -- `∀ a, a = a` says nothing of the goal, whatever it is.
       if (sides type).any (fun (a, b) => a == b) && !(sides goal.type).any (fun (a, b) => a == b) then return none
       let byItself ← pure goal.computes <&&> computes type
-      unless ← withTransparency (if goal.unfold then .default else .instances) (isDefEq type goal.type) do return none
+      unless ← unifies goal.unfold type goal.type do return none
       let hypotheses ← variables.filterM fun x => do isProp (← inferType x)
       let done := fillRest variables <&&> relevant goal fact variables type byItself
-      unless ← supply goal.given (!comparesNumerals goal.type) done hypotheses.toList do return none
+      unless ← supply goal.given goal.unfold (!comparesNumerals goal.type) done hypotheses.toList do return none
       return (some (← instantiateMVars proof)).filter (!·.hasExprMVar)
     if found.isSome then return found
   match ← if goal.unfold then connective type else pure type with

@@ -65,7 +65,7 @@ def factsOf (imports : Environment) (case : Case) (job : Job) : MetaM (Array Fac
     let { names := [name], levelParams, terms := [type, _], .. } := partsOf decl | continue
     -- What Lean declares by itself, such as a definition's equations, is no work of the attempt's.
     let isStep := name.getRoot == `_step
-    let generated := isGenerated name || (case.challengeNames.contains (userName name).getPrefix && isAutomatic name)
+    let generated := isGenerated name || (← getEnv).contains name.getPrefix && isAutomatic name
     if tainted.contains name || generated && !isStep then continue
     -- Nor is a lemma that the challenge gives with its proof.
     if (case.challengeNames[userName name]?.bind case.challenge.find?).any (!isOpen ·) then continue

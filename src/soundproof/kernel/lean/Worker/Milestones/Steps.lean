@@ -148,16 +148,19 @@ def spoilGoal : TacticM Unit := do
 
 def stepKind : Name := `Worker.Milestones.step
 
-/-- `stx` holds a tactic and says whether it is the first of its block. -/
+/-- `stx` holds a tactic and says whether it is the first of its block, and whether more follow. -/
 def Recorder.runStep (recorder : Recorder) : Tactic := fun stx => do
   let before ← getUnsolvedGoals
-  if stx.getNumArgs > 1 then recorder.watched.modify (· ++ before.take 1)
+  if stx[1].isAtom then recorder.watched.modify (· ++ before.take 1)
   let saved ← Tactic.saveState
   withCurrHeartbeats <| tryCatchRuntimeEx (evalTactic stx[0]) fun _ => do saved.restore; spoilGoal
   let after ← getUnsolvedGoals
   if after.length > before.length then recorder.watched.modify (· ++ after)
   if let goal :: _ := before then
     quietly <| goal.withContext do recorder.scan (← instantiateMVars (.mvar goal))
+    -- A `sorry` has closed the goal, so the steps that follow get a copy of it.
+    if after.isEmpty && stx[2].isAtom && (← instantiateMVars (.mvar goal)).hasSorry then
+      goal.withContext do setGoals [(← mkFreshExprSyntheticOpaqueMVar (← goal.getType)).mvarId!]
   for goal in (← recorder.watched.modifyGet (·, #[])).reverse do
     let some decl := (← getMCtx).findDecl? goal | continue
     let proof ← instantiateMVars (.mvar goal)
@@ -176,7 +179,8 @@ partial def markSteps (stx : Syntax) : Syntax :=
     let stx := Syntax.node info kind (arguments.map markSteps)
     let wrap (at' : Nat) := stx.setArg at' <| stx[at'].setArgs <| (Array.range stx[at'].getNumArgs).map fun i =>
       let tactic := stx[at'][i]
-      if i % 2 == 1 then tactic else mkNode stepKind (if i == 0 then #[tactic, mkNullNode] else #[tactic])
+      let flag (holds : Bool) := if holds then mkAtom "" else mkNullNode
+      if i % 2 == 1 then tactic else mkNode stepKind #[tactic, flag (i == 0), flag (i + 2 < stx[at'].getNumArgs)]
     if kind == ``Parser.Tactic.tacticSeq1Indented then wrap 0
     else if kind == ``Parser.Tactic.tacticSeqBracketed then wrap 1 else stx
   | _ => stx
