@@ -52,18 +52,18 @@ class Prompts:
     def question(self, task: Task, earlier: Sequence[Reply] = (), feedback: str | None = None) -> Question:
         """`feedback` is on the last of the `earlier` replies."""
         turns = [("system", self._sampling.system)] if self._sampling.system else []
-        turns.append(("user", self._first(task)))
+        opening, first = self._opening(task), self._first(task)
+        turns.append(("user", _OPEN_BLOCK.sub("", first).rstrip() if opening else first))
         told = [*(reply.feedback for reply in earlier[1:]), feedback]
         for reply, text in zip(earlier, told, strict=False):
             answer = reply.proof.rpartition("</think>")[2].strip() or "(no answer)"
             turns += [("assistant", answer), ("user", text or "")]
         if self._sampling.api == "chat":
             return Question({"messages": [{"role": role, "content": mended(text)} for role, text in turns]})
-        opening = self._opening(task)
         parts = [_closed(text) if role == "assistant" else text for role, text in turns]
         prompt = mended("\n\n".join(parts))
         if opening:
-            prompt = f"{_OPEN_BLOCK.sub('', prompt).rstrip()}\n\n".lstrip("\n") + mended(opening)
+            prompt = f"{prompt}\n\n".lstrip("\n") + mended(opening)
             return Question({"prompt": prompt, "stop": ["\n```"]}, opening)
         # The last characters of a user's template are theirs to choose.
         return Question({"prompt": prompt + "\n\n" * bool(earlier or self._sampling.template is None)})

@@ -94,7 +94,7 @@ class Sampler:
                     if check.reward is None:
                         self._tally.nulls += 1
                         return
-                told = check and repair_request(earlier[-1], feedback(task, check).text)
+                told = repair_request(earlier[-1], feedback(task, check).text) if check else None
                 if (asked := await self._ask(task, sample, earlier, told)) is None:
                     return
                 reply = asked
