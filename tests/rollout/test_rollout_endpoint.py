@@ -150,7 +150,7 @@ def test_a_wrong_url_is_named(rig):
 
 def test_an_endpoint_that_goes_down_stops_the_run_and_hopeless_samples_do_not(rig):
     rig.policy.reply = lambda _: PROOF if len(rig.policy.requests) == 1 else Reply("down", status=503)
-    with pytest.raises(SetupError, match="16 requests in a row failed.*HTTP 503"):
+    with pytest.raises(SetupError, match=r"16 requests in a row failed.*HTTP 503"):
         rig.run(n=10, server={"concurrency": 1})
     assert rig.run(n=10, server={"concurrency": 1}).failures == 19
 
