@@ -87,7 +87,7 @@ EARNS = {
         f"{OPEN}  have key : double n = 2 * n := sorry\n  have : n < double n := by omega\n  sorry",
         "",
     ),
-    "an error beneath": (f"theorem t : double 3 = 6 := by\n  exact missing\n  rfl", ""),
+    "an error beneath": ("theorem t : double 3 = 6 := by\n  exact missing\n  rfl", ""),
     "trivial lemmas": (
         "".join(f"theorem t{i} : {i} = {i} := rfl\n" for i in range(20))
         + "theorem r {α} (a : α) : a = a := rfl\ntheorem i (p : Prop) (h : p) : p := h\n"

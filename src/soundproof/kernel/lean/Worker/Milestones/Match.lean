@@ -29,11 +29,25 @@ def attempt (action : MetaM (Option α)) (budget := 3000) : MetaM (Option α) :=
   if result.isNone then saved.restore
   return result
 
-/-- Terms that differ can be unfolded without end, so unfolding gets a small budget. -/
-def unifies (unfold : Bool) (a b : Expr) : MetaM Bool := do
-  let within (mode : TransparencyMode) (budget : Nat) := Option.isSome <$> attempt (budget := budget) do
+/-- Terms that differ can be unfolded without end, so the budget is small. -/
+def unifiesAt (mode : TransparencyMode) (a b : Expr) : MetaM Bool :=
+  Option.isSome <$> attempt (budget := if mode == .reducible then 100 else 30) do
     return if ← withTransparency mode (isDefEq a b) then some () else none
-  within .instances 100 <||> (pure unfold <&&> within .default 30)
+
+/-- A definition that only names something: no recursion, no instance, no projection. -/
+def isShorthand (name : Name) : MetaM Bool := do
+  let some (.defnInfo { value, hints := .regular _, type, .. }) := (← getEnv).find? name | return false
+  if isClass (← getEnv) (type.getForallBody.getAppFn.constName?.getD .anonymous) then return false
+  return (value.find? fun | .const (.str _ last) _ => ["brecOn", "rec", "fix", "_unary"].contains last | _ => false).isNone
+
+/-- Unfolds only where it can help: in a closed term, in different relations, or a shorthand of one side. -/
+def unifies (unfold : Bool) (a b : Expr) : MetaM Bool :=
+  unifiesAt .reducible a b <||> (pure unfold <&&> promising <&&> unifiesAt .default a b)
+where
+  promising : MetaM Bool := do
+    if !b.hasFVar || a.getAppFn.constName? != b.getAppFn.constName? then return true
+    let (left, right) := (a.getUsedConstants, b.getUsedConstants)
+    (left.filter (!right.contains ·) ++ right.filter (!left.contains ·)).anyM isShorthand
 
 /-- `e` as `∀`, `∧`, `↔` or `∃`, if it unfolds to one. -/
 def connective (e : Expr) : MetaM Expr := do
@@ -121,7 +135,7 @@ def sides (e : Expr) : Option (Expr × Expr) := e.eq?.map (·.2) <|> e.iff? <|> 
 def computes (e : Expr) : MetaM Bool := do
   if !e.hasFVar && !e.hasExprMVar && (e.find? (·.isBinding)).isNone then return true
   let some (a, b) := sides e | return false
-  withNewMCtxDepth (unifies true a b)
+  withNewMCtxDepth (unifiesAt .default a b)
 
 structure Goal where
   type : Expr
@@ -136,7 +150,7 @@ def relevant (goal : Goal) (fact : Fact) (variables : Array Expr) (conclusion : 
   if conclusion == goal.type then return true
   let shared := (goal.type.find? fun e => e.isConst && fact.subjects.contains e.constName!).isSome
   if goal.computes then return shared && !byItself
-  if shared || (← unifies false conclusion goal.type) then return true
+  if shared || (← unifiesAt .instances conclusion goal.type) then return true
   variables.allM fun x => do
     let x ← instantiateMVars x
     return x.isFVar || x.isMVar || (← isProof x) || (← isType x) || (← isClass? (← inferType x)).isSome
@@ -151,6 +165,7 @@ partial def instantiate (goal : Goal) (fact : Fact) (variables : Array Expr) (pr
     let found ← attempt do
       -- `∀ a, a = a` says nothing of the goal, whatever it is.
       if (sides type).any (fun (a, b) => a == b) && !(sides goal.type).any (fun (a, b) => a == b) then return none
+      if goal.computes then unless ← withoutModifyingState (unifies goal.unfold type goal.type) do return none
       let byItself ← pure goal.computes <&&> computes type
       unless ← unifies goal.unfold type goal.type do return none
       let hypotheses ← variables.filterM fun x => do isProp (← inferType x)

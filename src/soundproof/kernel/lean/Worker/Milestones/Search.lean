@@ -29,31 +29,36 @@ def label : Name → String
   | .num (.str `_step text) _ => text
   | name => toString (userName name)
 
-/-- Adds a file's declarations unchecked. Smart unfolding needs annotations that a hand-over lacks. -/
-def load (file : File) : MetaM Unit := do
+/-- A file's declarations, each after those that it uses. Smart unfolding needs annotations that they lack. -/
+partial def ordered (file : File) : Array Declaration :=
   let roots := (file.declarations.map nameOf).filter (·.components.getLast? != some `_sunfold)
-  for decl in ordered roots do
+  (roots.foldl visit ({}, #[])).2
+where
+  visit (state : NameHashSet × Array Declaration) (name : Name) : NameHashSet × Array Declaration :=
+    let (seen, order) := state
+    match (file.find? name).filter fun decl => !seen.contains (nameOf decl) with
+    | some decl =>
+      let (seen, order) := (constantsIn (partsOf decl).terms).foldl visit (seen.insert (nameOf decl), order)
+      (seen, order.push decl)
+    | none => (seen, order)
+
+/-- Adds a file's declarations unchecked. -/
+def load (file : File) : MetaM Unit := do
+  for decl in ordered file do
     try
       withOptions (debug.skipKernelTC.set · true) (addDecl decl)
       if let .defnDecl { name, hints := .abbrev, .. } := decl then setReducibleAttribute name
     catch _ => pure ()
-where
-  ordered (roots : Array Name) := (roots.foldl (visit file.declarations.size) ({}, #[])).2
-  visit (fuel : Nat) (state : NameHashSet × Array Declaration) (name : Name) : NameHashSet × Array Declaration :=
-    match fuel, file.find? name with
-    | fuel + 1, some decl =>
-      if state.1.contains (nameOf decl) then state else
-      let (seen, order) := (constantsIn (partsOf decl).terms).foldl (visit fuel) (state.1.insert (nameOf decl), state.2)
-      (seen, order.push decl)
-    | _, _ => state
 
-/-- The constants of `file` that rest on `sorry` or on an axiom that the task does not permit. -/
+/-- The constants of `file` that rest on `sorry` or a forbidden axiom. One inside the library is left to the judge. -/
 def tainted (file : File) (axioms : Array String) : MetaM NameHashSet := do
-  let memo : AxiomMemo ← IO.mkRef {}
-  let env := kernelEnv (← getEnv)
-  file.declarations.foldlM (init := {}) fun found decl => do
-    let below ← libraryAxioms memo env (nameOf decl)
-    return if below.any (·.all fun name => axioms.any (·.toName == userName name)) then found else found.insert (nameOf decl)
+  let env ← getEnv
+  let forbidden (name : Name) := match env.find? name with
+    | some (.axiomInfo _) => !axioms.any (·.toName == userName name)
+    | found => found.isNone
+  return (ordered file).foldl (init := {}) fun found decl =>
+    if (constantsIn (partsOf decl).terms).any fun name => found.contains name || forbidden name
+    then found.insert (nameOf decl) else found
 
 def inCommonForm (case : Case) (inChallenge unfoldInstances : Bool) (e : Expr) : IO (Option Expr) :=
   return (← (commonForm inChallenge e |>.run case |>.run' { unfoldInstances }).run).toOption
