@@ -61,7 +61,7 @@ abbrev Proved := Expr × Expr
 /-- The same, turned round, if it is an equation, an inequation or an equivalence. -/
 def turned (proved : Proved) : Option Proved :=
   let (proof, type) := proved
-  let levels := type.getAppFn.constLevels!
+  let levels := if let .const _ levels := type.getAppFn then levels else []
   match type.eq?, type.ne?, type.iff? with
   | some (α, a, b), _, _ => some (mkApp4 (mkConst ``Eq.symm levels) α a b proof, mkApp3 type.getAppFn α b a)
   | _, some (α, a, b), _ => some (mkApp4 (mkConst ``Ne.symm levels) α a b proof, mkApp3 type.getAppFn α b a)
