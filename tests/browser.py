@@ -34,7 +34,9 @@ def find_chromium():
             cause += subprocess.run(apt + step, env=environment, capture_output=True, text=True).stderr
     if found := _on_path():
         return found
-    raise RuntimeError(f"The report's tests need Chromium: install it, or set {SETTING} to its path.\n{cause}")
+    raise RuntimeError(
+        f"The report's tests need Chromium: install it, or set {SETTING} to its path.\n{cause}"
+    )
 
 
 def _on_path():

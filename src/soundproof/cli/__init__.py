@@ -12,13 +12,14 @@ from soundproof.cli.doctor import doctor
 from soundproof.cli.grade import grade
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded, say
+from soundproof.cli.report import report
 from soundproof.cli.rollout import rollout
 from soundproof.cli.serve import serve
 from soundproof.cli.tasks import tasks
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, rollout, serve)
+_COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, rollout, report, serve)
 for _command in _COMMANDS:
     app.command()(guarded(expand_groups(_command)))
 app.add_typer(tasks)

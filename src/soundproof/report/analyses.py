@@ -29,7 +29,9 @@ class Analysis(Value):
         return f"Analysis by {self.model}: " + ("no score" if self.score is None else f"{self.score:g} of 7")
 
 
-def read_analyses(logs: Iterable[Path], digests: Collection[str]) -> tuple[dict[str, list[Analysis]], list[str]]:
+def read_analyses(
+    logs: Iterable[Path], digests: Collection[str]
+) -> tuple[dict[str, list[Analysis]], list[str]]:
     """The analyses of those verdicts, and a notice for each log that has unreadable rows."""
     found: dict[str, list[Analysis]] = defaultdict(list)
     notices = []

@@ -41,5 +41,7 @@ def _hash(text: str) -> str:
 
 def _data(name: str, value: object) -> str:
     # Without `<`, no text can end the block or open a comment in it.
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False).replace(
+        "<", r"\u003c"
+    )
     return f'<script type="application/json" id="data-{name}">{text}</script>'

@@ -6,6 +6,7 @@ import functools
 import re
 import sys
 import unicodedata
+from itertools import pairwise
 from typing import Any, TypeAlias
 from xml.etree.ElementTree import Element
 
@@ -36,6 +37,7 @@ _ATTRIBUTES = {
 _DEFINES = re.compile(r"\\(?:[egx]?def|let|(?:re)?new(?:command|environment)|providecommand|Declare\w*)\b")
 _ALIGNED = re.compile(r"(\\(?:begin|end)\s*\{)(?:aligned|align|eqnarray\*?)\}")
 _WRAPPER = re.compile(r"\\(?:begin|end)\s*\{equation\*?\}")
+_FUNCTION = re.compile("[a-z]{2,}")
 _REFERENCE = re.compile(r"&#x([0-9A-Fa-f]{1,6});")
 
 
@@ -64,15 +66,30 @@ def _allowed(element: Element, depth: int, variant: str) -> Node:
     if element.tag == "menclose" and element.get("notation") == "box":
         attributes["class"] = "boxed"
     if tag not in _TOKENS:
-        return [tag, attributes, *(_allowed(child, depth + 1, variant) for child in element)]
-    text = _REFERENCE.sub(lambda code: chr(min(int(code[1], 16), sys.maxunicode)), "".join(element.itertext()))
+        children = [_allowed(child, depth + 1, variant) for child in element]
+        return [tag, attributes, *(_spaced(children) if tag == "mrow" else children)]
+    text = _REFERENCE.sub(
+        lambda code: chr(min(int(code[1], 16), sys.maxunicode)), "".join(element.itertext())
+    )
     if tag == "mi" and variant == "normal":
         attributes["mathvariant"] = variant
     if tag == "mo" and text.isalpha() and len(text) > 1:
         attributes = {"lspace": "0.167em", "rspace": "0.167em"} | attributes
+    if tag == "mo" and text == "|":
+        attributes |= {"lspace": "0", "rspace": "0"}
     if tag == "mo" and text in "()[]{}|" and "fence" not in attributes and "minsize" not in attributes:
         attributes.setdefault("stretchy", "true" if "form" in attributes else "false")
     return [tag, attributes, "".join(_styled(letter, variant) for letter in text) if variant else text]
+
+
+def _spaced(row: list[Any]) -> list[Any]:
+    """The converter's rows are flat, so a browser cannot tell a sign from a subtraction, or space `sin x`."""
+    for before, node in pairwise(row):
+        if node[0] == "mo" and node[2] in ("−", "+", "±") and before[0] == "mo" and before[2] in "([{=,<>≤≥≡":
+            node[1]["form"] = "prefix"
+        if before[0] == "mi" and _FUNCTION.fullmatch(before[2]) and node[0] != "mo":
+            before[2] += "\u2009"
+    return row
 
 
 def _styled(letter: str, variant: str) -> str:

@@ -16,7 +16,7 @@ function plot(description, axis, level, ...marks) {
 
 function passChart(curves) {
   const ks = [...new Set(curves.flat().map((point) => point.k))].sort((a, b) => a - b);
-  if (!ks.length) return muted("Nothing was graded.");
+  if (!ks.length) return muted("This run gives no unbiased estimate.");
   const span = Math.log(ks.at(-1));
   const x = (k) => PLOT.left + 12 + (span ? Math.log(k) / span : 0.5) * (PLOT.right - PLOT.left - 24);
   const path = (points, field) => points.map((p) => `${x(p.k)},${plotY(p[field] ?? p.value)}`).join(" ");
