@@ -94,8 +94,8 @@ def _sample_note(run: Source, held: dict[str, list[Json]]) -> str:
     if shown == total:
         return ""
     return (
-        f"This file holds a sample of {shown:,} of the {total:,} attempts of {run.name}, which favours refused "
-        "attempts and rare outcomes. The figures count them all."
+        f"This file holds a sample of {shown:,} of the {total:,} attempts of {run.name}, which favours "
+        "refused attempts and rare outcomes. The figures count them all."
     )
 
 
@@ -126,5 +126,5 @@ def _reasons(runs: Sequence[Source]) -> list[Json]:
 
 
 def _gist(message: str) -> str:
-    text = " ".join(message.split())
+    text = message.partition("\n")[0]
     return text if len(text) <= 160 else text[:159] + "…"

@@ -16,6 +16,7 @@ from soundproof.report.source import Source
 _SPENDING = {
     "wall_seconds": ("Wall clock", "{:,.1f} s"),
     "grading_seconds": ("Grading, all workers", "{:,.1f} s"),
+    "reused": ("Verdicts reused", "{:,.0f}"),
     "prompt_tokens": ("Prompt tokens", "{:,.0f}"),
     "completion_tokens": ("Completion tokens", "{:,.0f}"),
     "policy_cost": ("Policy cost", "{:,.4f}"),

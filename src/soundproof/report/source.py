@@ -100,19 +100,24 @@ class Source:
         found: dict[str, dict[int, dict[int, Entry]]] = defaultdict(dict)
         for key, verdict in enumerate(self._verdicts()):
             group = found[verdict.task_id]
-            sample, turn = places.get(verdict.attempt_id or "", (len(group), 0))
+            sample, turn = places.get(verdict.attempt_id or "", (verdict.row or -1 - key, 0))
             name = sys.intern(outcome(verdict.status, verdict.reason))
             entry = Entry(key, sample, turn, sys.intern(verdict.status), name, verdict.reward)
             group.setdefault(sample, {})[turn] = entry
+            self.totals["reused"] += verdict.cached
             self.totals["grading_seconds"] += 0 if verdict.cached else verdict.timings.get("total", 0)
             if usage := verdict.usage:
                 self.totals["judge_tokens"] += usage.prompt_tokens + usage.completion_tokens
                 self.totals["judge_cost"] += usage.cost or 0
-        return {
-            name: [[turns[turn] for turn in sorted(turns)] for turns in found[name].values()]
-            for name in self.tasks | found
-            if name in found
-        }
+        graded = sum(len(turns) for group in found.values() for turns in group.values())
+        if len(places) > graded:
+            self.notices.append(f"Replies of {self.name} with no verdict yet: {len(places) - graded:,}.")
+        return {name: self._in_order(found.pop(name)) for name in self.tasks | found if name in found}
+
+    def _in_order(self, group: dict[int, dict[int, Entry]]) -> list[Sample]:
+        """`grade` writes verdicts as they come, so its attempts are numbered by their rows."""
+        samples = [[group[n][turn] for turn in sorted(group[n])] for n in sorted(group, key=abs)]
+        return samples if self._folder else [[only._replace(sample=n)] for n, (only,) in enumerate(samples)]
 
     def _places(self, folder: Folder) -> dict[str, tuple[int, int]]:
         """Each reply's sample and turn. Counts what the policy cost on the way."""
