@@ -111,7 +111,7 @@ def soundproof(*words):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def test_a_killed_run_resumes_and_ends_in_a_report(tmp_path):
+def test_a_killed_run_resumes(tmp_path):
     tasks, out, stalled = tmp_path / "tasks.jsonl", tmp_path / "run", threading.Event()
     write_values(tasks, [lean_task("easy"), lean_task("wrong", "1 + 1 = 3")])
 
@@ -139,5 +139,6 @@ def test_a_killed_run_resumes_and_ends_in_a_report(tmp_path):
     assert len(seeds) == 7 and len(set(seeds)) == 6 and seeds.count(seeds[3]) == 2
     assert (out / "attempts.jsonl").read_bytes().startswith(kept)
     assert sorted(rewards(out)) == [0, 0, 0, 1, 1, 1]
+    assert "3 of 6 graded samples passed" in summary
     assert "6/6 samples, 50.0% pass" in progress and "/s, 0:00:00 left" in progress
     assert json.loads((out / "run.json").read_text())["versions"]["lean"]

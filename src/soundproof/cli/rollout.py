@@ -156,6 +156,7 @@ def rollout(
 
 
 def _summarise(out: Path, tally: "Tally") -> None:
+    say(f"{tally.passed:,} of {tally.graded:,} graded samples passed, with {tally.nulls:,} nulls, in {out}")
     if tally.failures:
         say(f"{tally.failures:,} samples failed; the last time, {tally.last_failure}.", err=True)
     if tally.failures or tally.nulls:
