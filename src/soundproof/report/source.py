@@ -72,7 +72,7 @@ class Source:
                 )
         return fetched
 
-    def _texts(self) -> Iterator[tuple[str | int, Attempt]]:
+    def _texts(self) -> Iterator[tuple[object, Attempt]]:
         if self._folder:
             yield from ((reply.attempt_id, reply) for reply in self._folder.replies())
         elif self._attempts:
@@ -99,6 +99,8 @@ class Source:
         places = self._places(self._folder) if self._folder else {}
         found: dict[str, dict[int, dict[int, Entry]]] = defaultdict(dict)
         for key, verdict in enumerate(self._verdicts()):
+            if self._folder and verdict.attempt_id not in places:
+                continue  # The run has gone on since its replies were read.
             group = found[verdict.task_id]
             sample, turn = places.get(verdict.attempt_id or "", (verdict.row or -1 - key, 0))
             name = sys.intern(outcome(verdict.status, verdict.reason))
