@@ -16,6 +16,7 @@ from soundproof.kernel.sandbox import MB, Mode
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.selftest import choose_mode
 from soundproof.kernel.trial import Outcome, Trial
+from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.submission import BadSubmission, check_files
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
@@ -84,6 +85,10 @@ class KernelGrader:
         )
         evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
+
+    def compile(self, source: str, cancelled: Cancelled) -> Compiled:
+        with self._cores.own():
+            return compile_file(self.pool, source, self._limits, cancelled)
 
     def close(self) -> None:
         self.pool.close()

@@ -1,0 +1,73 @@
+"""Compiling a whole file in the sandbox, as `lean` would, with no task and no judge."""
+
+import re
+import time
+from typing import NamedTuple
+
+from soundproof.kernel.parent import ImportFailed
+from soundproof.kernel.pool import Pool, Start
+from soundproof.kernel.process import Cancelled, Died
+from soundproof.kernel.report import Report, compile_text, describe
+from soundproof.kernel.sandbox import MB
+from soundproof.kernel.source import split_header
+from soundproof.kernel.source.lexer import mask
+from soundproof.kernel.usage import OverLimit
+from soundproof.task import Limits
+
+_TRIES = 2
+_MAX_WARNINGS = 32
+_REPORTED = re.compile(r"\Adeclaration uses .sorry.|\A`.*` leaves this goal as `sorry`")
+_WRITTEN = re.compile(r"(?<![\w'.])(?:sorry|sorryAx|admit|stop)(?![\w'!?])")
+
+
+class Compiled(NamedTuple):
+    """Whether a file compiles with no error and no `sorry`, or None if Lean did not say; and if not, why.
+
+    The file's own process reports this and nothing compares its statements, so it is never a reward.
+    """
+
+    valid: bool | None
+    message: str = ""
+    seconds: float = 0
+
+
+def compile_file(pool: Pool, source: str, limits: Limits, cancelled: Cancelled) -> Compiled:
+    if len(source.encode(errors="replace")) > limits.attempt_mb * MB:
+        return Compiled(None, f"it is longer than {limits.attempt_mb} MB")
+    header, text = split_header(source)
+    for each in header.imports:
+        if not pool.project.find_module(each.name):
+            return Compiled(None, f"it imports {each}, which the project does not have")
+    for _ in range(_TRIES):
+        try:
+            with pool.lease(Start(header), limits, cancelled) as warm:
+                started = time.monotonic()
+                with pool.child(warm, limits, cancelled) as child:
+                    report, _ = compile_text(child, "prover", text, limits, wanted=())
+                    seconds = round(time.monotonic() - started, 4)
+        except ImportFailed as error:
+            return Compiled(None, f"its imports fail: {error}")
+        except OverLimit as error:
+            return Compiled(None, f"it {error}")
+        except (Died, OSError) as error:
+            fault = f"a worker was lost: {error}"
+            continue
+        if report.failure:
+            return Compiled(
+                None if report.failure == "hand_over" else False, describe(report.errors()[:1]), seconds
+            )
+        return (
+            Compiled(False, "it uses `sorry`", seconds)
+            if _has_sorry(report, text)
+            else Compiled(True, "", seconds)
+        )
+    return Compiled(None, fault)
+
+
+def _has_sorry(report: Report, text: str) -> bool:
+    if any(_REPORTED.match(each.text) for each in report.diagnostics):
+        return True
+    # An `example` leaves only a warning, which a file can silence or crowd out.
+    masked = mask(text)
+    muffled = "warn.sorry" in masked or "#guard_msgs" in masked or len(report.diagnostics) >= _MAX_WARNINGS
+    return muffled and bool(_WRITTEN.search(masked))

@@ -1,0 +1,1 @@
+"""Predicting whether a Lean file compiles, without Lean."""
