@@ -25,6 +25,7 @@ from soundproof.verdict import Verdict
 if TYPE_CHECKING:
     from soundproof.credit.appraise import Appraiser
     from soundproof.kernel.grader import KernelGrader
+    from soundproof.kernel.whole_file import Compiled
     from soundproof.rubric.grader import RubricGrader
 
 Credit = Literal["strict", "partial"]
@@ -206,6 +207,12 @@ class Engine:
         attempts = list(attempts)
         with self._submit_distinct(attempts, secrets, strict) as futures:
             return _in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
+
+    def compile(self, source: str) -> Compiled:
+        """Whether a whole Lean file compiles without `sorry`. No judge sees it: a label, never a reward."""
+        if self._closed:
+            raise SoundproofError("this engine is closed")
+        return self._kernel_grader().compile(source, lambda: self._closed)
 
     def close(self) -> None:
         """Cancels unfinished attempts and ends every process."""
