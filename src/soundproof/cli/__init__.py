@@ -16,6 +16,7 @@ from soundproof.cli.report import report
 from soundproof.cli.rollout import rollout
 from soundproof.cli.serve import serve
 from soundproof.cli.tasks import tasks
+from soundproof.cli.validity import validity
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -23,6 +24,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, rollou
 for _command in _COMMANDS:
     app.command()(guarded(expand_groups(_command)))
 app.add_typer(tasks)
+app.add_typer(validity)
 app.add_typer(harbor_verify.app, hidden=True)
 app.add_typer(rubric.app, name="rubric")
 

@@ -1,0 +1,16 @@
+"""`soundproof validity`: the commands that make, measure and serve a validity model."""
+
+from collections.abc import Callable
+
+import typer
+
+from soundproof.cli.groups import expand_groups
+from soundproof.cli.options import guarded
+
+validity = typer.Typer(
+    name="validity", no_args_is_help=True, help="Predict whether a Lean file compiles, without Lean."
+)
+
+_COMMANDS: tuple[Callable[..., None], ...] = ()
+for _command in _COMMANDS:
+    validity.command(_command.__name__.strip("_"))(guarded(expand_groups(_command)))
