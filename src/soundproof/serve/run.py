@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from soundproof.errors import InputError
 
@@ -40,7 +40,7 @@ def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
     return listener
 
 
-def run(app: FastAPI, listener: socket.socket, drain: int, ready: Callable[[str], None]) -> None:
+def run(app: ASGIApp, listener: socket.socket, drain: int, ready: Callable[[str], None]) -> None:
     """Serves until SIGTERM or Ctrl-C, then gives the requests in progress `drain` seconds to finish."""
     host, port = listener.getsockname()[:2]
 
