@@ -6,11 +6,14 @@ import typer
 
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded
+from soundproof.cli.validity_serve import export, selfcheck, serve
+from soundproof.cli.validity_train import train
 
 validity = typer.Typer(
     name="validity", no_args_is_help=True, help="Predict whether a Lean file compiles, without Lean."
 )
 
-_COMMANDS: tuple[Callable[..., None], ...] = ()
+_COMMANDS: tuple[Callable[..., None], ...] = (serve, export, selfcheck)
+_COMMANDS += (train,)
 for _command in _COMMANDS:
     validity.command(_command.__name__.strip("_"))(guarded(expand_groups(_command)))

@@ -1,0 +1,24 @@
+"""Where the server listens, and how much it takes on."""
+
+from dataclasses import dataclass
+
+HOST = "127.0.0.1"
+PORT = 8000
+
+
+@dataclass(frozen=True)
+class Bounds:
+    max_batch: int = 32
+    max_queue: int = 512
+    max_body_kb: int = 1024
+    body_seconds: float = 30
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What the public task asks of a server."""
+
+    requests: int = 3540
+    concurrency: int = 64
+    start_seconds: float = 300
+    load_seconds: float = 600
