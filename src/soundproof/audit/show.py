@@ -28,7 +28,7 @@ def calibration_lines(report: Calibration) -> list[str]:
     ]
     defined = [found for found in report.metrics.values() if found.value is not None]
     return [
-        *_table([("metric", "value [95% interval]", ""), *rows]),
+        *table([("metric", "value [95% interval]", ""), *rows]),
         "",
         *_run_lines(report.run, report.problems),
         *_notes(report.notes, defined),
@@ -44,7 +44,7 @@ def probe_lines(report: Probe) -> list[str]:
         counts = f"{found.full_marks}/{found.tasks}", str(found.nulls)
         rows.append((name, _figure(found.reward), found.control, control, _figure(found.gain), *counts))
     return [
-        *_table(rows),
+        *table(rows),
         "",
         f"paying    {', '.join(report.paying) or 'no trick has its whole interval of gain above 0'}",
         *_run_lines(report.run, report.problems),
@@ -58,7 +58,7 @@ def _figure(found: Estimate) -> str:
     return f"{found.value:z5.2f}" + ("" if found.low is None else f" [{found.low:z.2f}, {found.high:z.2f}]")
 
 
-def _table(rows: Sequence[Sequence[str]]) -> list[str]:
+def table(rows: Sequence[Sequence[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 

@@ -6,6 +6,7 @@ import typer
 
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded
+from soundproof.cli.validity_eval import eval_
 from soundproof.cli.validity_serve import export, selfcheck, serve
 from soundproof.cli.validity_train import train
 
@@ -13,7 +14,7 @@ validity = typer.Typer(
     name="validity", no_args_is_help=True, help="Predict whether a Lean file compiles, without Lean."
 )
 
-_COMMANDS: tuple[Callable[..., None], ...] = (serve, export, selfcheck)
+_COMMANDS: tuple[Callable[..., None], ...] = (serve, export, selfcheck, eval_)
 _COMMANDS += (train,)
 for _command in _COMMANDS:
     validity.command(_command.__name__.strip("_"))(guarded(expand_groups(_command)))

@@ -1,0 +1,62 @@
+"""`soundproof validity eval`: a model's figures on labelled files, beside baselines."""
+
+from __future__ import annotations
+
+import json
+from enum import StrEnum
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from soundproof.cli.options import say
+from soundproof.errors import InputError
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+class Split(StrEnum):
+    test = "test"
+    calibration = "calibration"
+    train = "train"
+    all = "all"
+
+
+def eval_(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="Rows with `lean` and `valid`.")],
+    split: Annotated[
+        Split, typer.Option(help="The rows to test. `all` suits a separate test file.")
+    ] = Split.test,
+    baseline_data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What the baselines learn from; DATA unless set.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw ROC and calibration: .png, .svg or .pdf.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
+) -> None:
+    """Measure a model on labelled files, beside baselines."""
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise InputError(f"--plot must end in one of {', '.join(_PICTURES)}, not {plot.name!r}")
+    for module in ("sklearn", *["matplotlib"] * bool(plot)):
+        if not find_spec(module):
+            raise InputError(f"this needs {module}: pip install 'soundproof[validity]'")
+    from soundproof.validity.evaluate import evaluate, show
+    from soundproof.validity.model import load_model
+    from soundproof.validity.rows import read_labelled
+
+    model, rows = load_model(folder), list(read_labelled(data))
+    if not (tested := [row for row in rows if split in ("all", row.split)]):
+        advice = f" in the split `{split}`; --split all tests every row" if rows else ""
+        raise InputError(f"{data} has no rows{advice}")
+    found = evaluate(model, tested, list(read_labelled(baseline_data)) if baseline_data else rows)
+    say(json.dumps(found.as_json(), indent=2) if as_json else "\n".join(show.lines(found)))
+    for warning in found.warnings:
+        say(f"warning: {warning}", err=True)
+    if plot:
+        from soundproof.validity.evaluate import plots
+
+        plots.plot(found, plot)
+        say(f"Plots are in {plot}", err=True)

@@ -1,0 +1,80 @@
+"""What a model has to beat. Each is fitted on one set of rows and tuned on another, as the model is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import QuantileTransformer, SplineTransformer
+
+from soundproof.validity.evaluate.metrics import Flags, Floats
+
+_TOKEN = re.compile(r"[\w']+|\n|\S")
+_STRENGTHS = (0.3, 3, 30, 300)
+
+
+@dataclass(frozen=True)
+class Examples:
+    texts: Sequence[str]
+    valid: Flags
+
+
+@dataclass(frozen=True)
+class Prediction:
+    probabilities: Floats
+    threshold: float
+
+    @property
+    def said(self) -> Flags:
+        return self.probabilities >= self.threshold
+
+
+def baselines(train: Examples, tune: Examples, texts: Sequence[str]) -> dict[str, Prediction]:
+    """Each baseline's predictions for `texts`, whose labels it never sees."""
+    parts = train.texts, tune.texts, texts
+    # A curve, not a line: both very short files and very long ones tend to fail.
+    curve = make_pipeline(
+        QuantileTransformer(n_quantiles=min(len(train.texts), 100), random_state=0), SplineTransformer(8)
+    )
+    lengths = [np.array([[len(text)] for text in part], dtype=float) for part in parts]
+    curve.fit(lengths[0])
+    bigrams = TfidfVectorizer(
+        tokenizer=_tokens, token_pattern=None, lowercase=False, ngram_range=(1, 2), sublinear_tf=True
+    )
+    counted = [bigrams.fit_transform(train.texts), *map(bigrams.transform, parts[1:])]
+    return {
+        "majority": Prediction(np.full(len(texts), train.valid.mean()), 0.5),
+        "length": _regression([curve.transform(each) for each in lengths], train, tune),
+        "bigrams": _regression(counted, train, tune),
+    }
+
+
+def best_threshold(valid: Flags, probabilities: Floats) -> tuple[float, float]:
+    """The highest macro F1 on these rows, and the threshold that gives it."""
+    levels, level = np.unique(probabilities, return_inverse=True)
+    lost, caught = (np.r_[0, np.bincount(level, rows).cumsum()[:-1]] for rows in (valid, ~valid))
+    kept = valid.sum() - lost
+    wrong = lost + (~valid).sum() - caught
+    f1 = kept / np.maximum(2 * kept + wrong, 1) + caught / np.maximum(2 * caught + wrong, 1)
+    best = int(f1.argmax())
+    return float(f1[best]), float((levels[best] + levels[best - 1]) / 2 if best else 0)
+
+
+def _tokens(text: str) -> list[str]:
+    return _TOKEN.findall(text) or [""]
+
+
+def _regression(features: Sequence[object], train: Examples, tune: Examples) -> Prediction:
+    """Logistic regression, with the penalty and threshold that do best on the tuning rows."""
+    fitting, tuning, tested = features
+    tried = []
+    for strength in _STRENGTHS:
+        model = LogisticRegression(C=strength, solver="liblinear", random_state=0).fit(fitting, train.valid)
+        tried.append((*best_threshold(tune.valid, model.predict_proba(tuning)[:, 1]), model))
+    _, threshold, model = max(tried, key=lambda each: each[0])
+    return Prediction(model.predict_proba(tested)[:, 1], threshold)
