@@ -16,5 +16,6 @@ validity = typer.Typer(
 
 _COMMANDS: tuple[Callable[..., None], ...] = (serve, export, selfcheck, eval_)
 _COMMANDS += (train,)
+_COMMANDS += (serve, export, selfcheck)
 for _command in _COMMANDS:
     validity.command(_command.__name__.strip("_"))(guarded(expand_groups(_command)))
