@@ -14,8 +14,9 @@ validity = typer.Typer(
     name="validity", no_args_is_help=True, help="Predict whether a Lean file compiles, without Lean."
 )
 
-_COMMANDS: tuple[Callable[..., None], ...] = (serve, export, selfcheck, eval_)
+_COMMANDS: tuple[Callable[..., None], ...] = ()
 _COMMANDS += (train,)
+_COMMANDS += (eval_,)
 _COMMANDS += (serve, export, selfcheck)
 for _command in _COMMANDS:
     validity.command(_command.__name__.strip("_"))(guarded(expand_groups(_command)))
