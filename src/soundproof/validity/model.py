@@ -36,6 +36,8 @@ class Job:
     progress: Callable[[str, int, int], None] = lambda stage, done, total: None
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
+    # Rows for a second stage, from the distribution that the model will meet.
+    target: Sequence[Example] = ()
 
 
 class Scorer(Protocol):

@@ -1,0 +1,72 @@
+"""`soundproof validity train`: a model folder from labelled rows."""
+
+import time
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from soundproof.cli.options import say
+from soundproof.cli.validity_lm import LanguageOptions
+
+
+class ModelKind(StrEnum):
+    compact = "compact"
+    lm = "lm"
+
+
+@dataclass
+class _Progress:
+    """A line when a stage starts, and every few seconds while it lasts."""
+
+    started: float = field(default_factory=time.monotonic)
+    shown: float = 0
+    stage: str = ""
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if stage != self.stage or now - self.shown > 5:
+            self.stage, self.shown = stage, now
+            say(f"{now - self.started:5.0f} s  {stage}: {done:,} of {total:,}", err=True)
+
+
+def train(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help="Rows with `lean` and `valid`.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder. A stopped run resumes in it.")],
+    language: LanguageOptions,
+    model: Annotated[ModelKind, typer.Option(help="The kind of model.")] = ModelKind.compact,
+    without_mutation: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Leave out the rows of this mutation kind.")
+    ] = None,
+    target: Annotated[
+        Path | None, typer.Option(metavar="DATA", help="For lm: rows for a second stage and the threshold.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")] = 0,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace a model, or another run's checkpoint.")
+    ] = False,
+) -> None:
+    """Train a model that predicts whether a Lean file compiles."""
+    from soundproof.validity import train as training
+
+    card = training.train(
+        data,
+        out,
+        "lm" if model == ModelKind.lm else "compact",
+        without_mutations=[kind.strip() for each in without_mutation or () for kind in each.split(",")],
+        seed=seed,
+        target=target,
+        options=language.given(),
+        overwrite=overwrite,
+        progress=_Progress(),
+    )
+    say(
+        f"Trained {card.kind} on {card.data['trained_rows']:,} rows of {len(card.train_theorems):,} theorems."
+    )
+    say(
+        f"Threshold {card.threshold:.3f}, chosen on {card.calibration.rows:,} rows of "
+        f"{len(card.calibration_theorems):,} other theorems (macro F1 {card.calibration.macro_f1:.3f} there)."
+    )
+    say(f"Wrote {out}; `soundproof validity eval` measures it on the test split.")

@@ -1,0 +1,129 @@
+"""What the learned parts read: hashed n-grams around each token, and summaries of a whole text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .tokens import LETTER, NUMBER, PROOF, STATEMENT, Hashes, Ints, Matrix, Tokens
+
+COUNT_BITS = 19
+LINEAR_BITS = 18
+# Shapes below this stand for a kind of token, new or seen before; the rest are words of the vocabulary.
+RESERVED = 8
+
+# An n-gram is a list of columns: w is a word, s its shape, and a number is an offset from the token.
+NGRAMS = [
+    each.split()
+    for each in (
+        *("w-1 w0 w1", "w0", "w-1", "w1", "w-1 w0", "w0 w1", "w-2 w-1 w0", "w0 w1 w2", "w-2 w0"),
+        *("s-1 s0", "s0 s1", "s-2 s-1 s0", "s-1 s0 s1", "s0 s1 s2", "s-3 s-2 s-1 s0", "s-2 s-1 s0 s1 s2"),
+        *("head w0", "opener s-1 s0", "above head s0", "name w0", "title w0", "title name w0"),
+        *("then-1 then1 s-1 s1", "then-1 s-1", "then1 s1", "w0 run", "line"),
+    )
+]
+_EMBEDDED = ("s-2", "s-1", "s0", "s1", "s2", "head", "opener", "above", "then-1", "then1")
+_REPEATED = [NGRAMS.index(each.split()) for each in ("w-1 w0", "w0 w1", "w-1 w0 w1", "w-2 w0", "line")]
+_LINEAR = [NGRAMS.index(each.split()) for each in ("w0", "w-1 w0", "s-2 s-1 s0", "head w0", "above head s0")]
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True)
+class Features:
+    """Of one text. Each matrix has a row for each token."""
+
+    slots: NDArray[np.int32]
+    shapes: NDArray[np.int16]
+    numbers: Matrix
+    zone: Ints
+    # The distinct n-grams that the linear model weighs.
+    bag: NDArray[np.int32]
+
+
+def extract(tokens: Tokens, vocabulary: Hashes) -> Features:
+    columns = _columns(tokens, vocabulary)
+    hashes = np.zeros((len(NGRAMS), len(tokens.word)), np.uint64)
+    for row, names in zip(hashes, NGRAMS, strict=True):
+        for name in names:
+            row ^= columns[name]
+            row *= _MIXER
+            row ^= row >> np.uint64(29)
+    slots = (hashes >> np.uint64(64 - COUNT_BITS)).astype(np.int32)
+    zoned = (hashes[_LINEAR] + tokens.zone.astype(np.uint64)) * _MIXER
+    repeats = [column for row in _REPEATED for column in _repeats(slots[row], tokens.zone)]
+    return Features(
+        slots=slots.T + (np.arange(len(NGRAMS), dtype=np.int32) << COUNT_BITS),
+        shapes=np.array([columns[name] for name in _EMBEDDED], np.int16).T,
+        numbers=np.column_stack([tokens.numbers, np.log1p(np.array(repeats, np.float32).T)]),
+        zone=tokens.zone,
+        bag=np.unique(zoned >> np.uint64(64 - LINEAR_BITS)).astype(np.int32),
+    )
+
+
+def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
+    word, count = tokens.word, len(tokens.word)
+    place = np.arange(count)
+    rank = np.searchsorted(vocabulary, word).clip(max=len(vocabulary) - 1)
+    known = (vocabulary[rank] == word) & (tokens.kind != LETTER) & (tokens.kind != NUMBER)
+    shape = np.where(known, rank + RESERVED, 2 * tokens.kind + tokens.seen).astype(np.uint64)
+    columns = {}
+    for offset in range(-3, 3):
+        at = np.minimum(np.maximum(place + offset, 0), count - 1)
+        columns[f"w{offset}"], columns[f"s{offset}"] = word[at], shape[at]
+    named = tokens.kind > LETTER
+    name = np.maximum.accumulate(np.where(named, place, 0))
+    # How many short words follow in a row: for a name, roughly its arguments.
+    stop = np.minimum.accumulate(np.where(tokens.kind == LETTER, count - 1, place)[::-1])[::-1]
+    starts = np.flatnonzero(np.diff(tokens.head, prepend=-1))
+    mixed = (shape + np.uint64(1)) * _MIXER
+    lines = np.add.reduceat(mixed ^ (mixed >> np.uint64(29)), starts)
+    return columns | {
+        "head": shape[tokens.head],
+        "above": shape[tokens.head[np.maximum(tokens.head - 2, 0)]],
+        "opener": shape[tokens.opener],
+        "name": word[name[np.maximum(place - 1, 0)]],
+        "title": np.full(count, word[min(int(np.argmax(tokens.zone > 0)) + 1, count - 1)]),
+        "then-1": columns["s-1"][tokens.previous],
+        "then1": columns["s1"][tokens.previous],
+        "run": (stop[np.minimum(place + 1, count - 1)] - place).astype(np.uint64),
+        "line": np.repeat(lines, np.diff(starts, append=count)),
+    }
+
+
+def _repeats(keys: NDArray[np.int32], zone: Ints) -> tuple[Ints, Ints]:
+    """How often each token's n-gram occurs elsewhere: before the proof, and in it."""
+    index = np.unique(keys, return_inverse=True)[1]
+    inside = zone == PROOF
+    uses = np.bincount(2 * index + inside, minlength=2 * len(keys))
+    return uses[2 * index] - ~inside, uses[2 * index + 1] - inside
+
+
+def token_inputs(numbers: NDArray[np.floating], counts: NDArray[np.uint8]) -> Matrix:
+    """The network's numeric inputs. `counts` holds logarithms, for valid texts and for invalid ones."""
+    return np.concatenate(
+        [numbers, counts.reshape(len(counts), -1) * np.float32(1 / 64)], 1, dtype=np.float32
+    )
+
+
+def summary(features: Features, counts: NDArray[np.uint8], faults: Matrix, linear: float) -> Matrix:
+    """The trees' inputs. `faults` is the network's logit, for each token, that the text goes wrong there."""
+    inputs = token_inputs(features.numbers, counts)
+    order = np.argsort(-faults, kind="stable")
+    rates = np.logaddexp(0, faults)
+    zones = np.bincount(features.zone, rates, 3)
+    proof = features.zone == PROOF
+    proof[-1] = True
+    valid, invalid = counts[..., 0].astype(np.float32), counts[..., 1].astype(np.float32)
+    parts: list[ArrayLike] = [
+        [np.log(rates.sum() + 1e-9), linear, len(faults), features.zone[order[0]]],
+        faults[order[np.minimum([0, 1, 2, 4, 8], len(order) - 1)]],
+        zones,
+        np.bincount(features.zone, minlength=3),
+        inputs[order[0]],
+        features.numbers[proof].mean(axis=0),
+        valid[proof].mean(axis=0),
+        (valid[proof] == 0).sum(axis=0),
+        (valid[features.zone == STATEMENT] == 0).sum(axis=0),
+        (invalid - valid).max(axis=0),
+    ]
+    return np.concatenate(parts, dtype=np.float32)
