@@ -17,12 +17,12 @@ def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) 
     parts = ["Complete this Lean 4 code by replacing `sorry`. Keep its statements and definitions unchanged."]
     if task.context:
         shown = shown_context(task)
-        parts += ["This part is already compiled. Continue it without repeating it:", _fenced(shown)]
+        parts += ["This part is already compiled. Continue it without repeating it:", fenced(shown)]
         parts.append("The part to complete:")
-    parts.append(_fenced(task.challenge or ""))
+    parts.append(fenced(task.challenge or ""))
     if milestones and (paid := [each.statement.strip() for each in task.milestones if each.weight]):
         parts.append("Short of a whole proof, each of these earns partial credit, as a lemma or a `have`:")
-        parts.append(_fenced("\n\n".join(paid)))
+        parts.append(fenced("\n\n".join(paid)))
     rules = [f"Prove {_names(task.theorem_names)}."] if task.theorem_names else []
     rules += [_hole_rule(name, task.hole_constraints.get(name)) for name in task.definition_names]
     rules.append(f"Permitted axioms: {_names(task.permitted_axioms)}.")
@@ -56,6 +56,6 @@ def _names(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names) or "none"
 
 
-def _fenced(code: str) -> str:
+def fenced(code: str) -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", code))])
     return f"{fence}lean\n{code.rstrip()}\n{fence}"

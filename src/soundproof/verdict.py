@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -9,6 +10,23 @@ from pydantic import Field, model_validator
 from soundproof.task import Attempt, Format, Value
 
 Status = Literal["accepted", "partial", "rejected", "error"]
+
+
+def text_key(text: str) -> str:
+    """A short hash, by which a text is known again."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
+
+
+def check_reward(status: Status, reward: float | None) -> None:
+    """Raises `ValueError` unless a verdict with this status can have this reward."""
+    fits = {
+        "accepted": reward == 1,
+        "partial": reward is not None and 0 < reward < 1,
+        "rejected": reward == 0,
+        "error": reward is None,
+    }
+    if not fits[status]:
+        raise ValueError(f"status {status!r} cannot have reward {reward}")
 
 
 class Diagnostic(Value):
@@ -67,8 +85,14 @@ class Verdict(Value):
     milestones: tuple[Earned, ...] = ()
     """What earned a partial reward."""
     kernel_checked: Literal[False] | None = None
-    """`False` when a Lean attempt's reward is an LLM judge's opinion of its progress."""
+    """`False` when a Lean attempt's reward is an LLM judge's opinion or a validity model's prediction."""
+    probability: float | None = None
+    """A validity model's, that the attempt compiles."""
+    audited: Literal[True] | None = None
+    """A screen would have skipped the attempt, and Lean checked it as a random sample."""
     diagnostics: tuple[Diagnostic, ...] = ()
+    compiled: str | None = Field(default=None, exclude_if=lambda key: key is None)
+    """The `text_key` of the Lean that the diagnostics are about. A reply can be read in several ways."""
     warnings: tuple[str, ...] = ()
     """What the operator should know about the task, such as a hole without a constraint."""
     toolchain: str | None = None
@@ -85,14 +109,7 @@ class Verdict(Value):
 
     @model_validator(mode="after")
     def _reward_fits_status(self) -> Self:
-        fits = {
-            "accepted": self.reward == 1,
-            "partial": self.reward is not None and 0 < self.reward < 1,
-            "rejected": self.reward == 0,
-            "error": self.reward is None,
-        }
-        if not fits[self.status]:
-            raise ValueError(f"status {self.status!r} cannot have reward {self.reward}")
+        check_reward(self.status, self.reward)
         return self
 
     @classmethod

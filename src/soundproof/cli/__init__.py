@@ -14,6 +14,7 @@ from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded, say
 from soundproof.cli.report import report
 from soundproof.cli.rollout import rollout
+from soundproof.cli.run_tools import runs
 from soundproof.cli.serve import serve
 from soundproof.cli.tasks import tasks
 from soundproof.cli.validity import validity
@@ -24,6 +25,7 @@ _COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, rollou
 for _command in _COMMANDS:
     app.command()(guarded(expand_groups(_command)))
 app.add_typer(tasks)
+app.add_typer(runs)
 app.add_typer(validity)
 app.add_typer(harbor_verify.app, hidden=True)
 app.add_typer(rubric.app, name="rubric")

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
 from soundproof.cli.options import say
 from soundproof.errors import InputError
+
+if TYPE_CHECKING:
+    from soundproof.runs import Run
 
 T = TypeVar("T")
 
@@ -35,26 +38,31 @@ def report(
     ] = 12_000,
 ) -> None:
     """Write a report that opens offline, and print its summary."""
-    from soundproof.report import figures
     from soundproof.report.build import Contents, write_report
-    from soundproof.report.source import Source
+    from soundproof.runs import summary
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names the report, so it must end in .html: {out}")
+    runs = open_runs(run, other, tasks, attempts)
+    for note in write_report(out, runs, Contents(max_attempts, show_hidden, judge_log or ())):
+        say(f"note: {note}", err=True)
+    lines = [json.dumps(summary.as_json(runs))] if as_json else [*summary.summary_lines(runs), f"Wrote {out}"]
+    say("\n".join(lines))
+
+
+def open_runs(
+    run: Path, other: Path | None, tasks: Sequence[str] | None = None, attempts: Sequence[Path] | None = None
+) -> list[Run]:
+    """One run or two, named so that they can be told apart."""
+    from soundproof.runs import Run
+
     paths = [run, other] if other else [run]
     given = zip(paths, _spread("--tasks", tasks, paths), _spread("--attempts", attempts, paths), strict=True)
-    runs = [Source(*each) for each in given]
+    runs = [Run(*each) for each in given]
     if len({each.name for each in runs}) < len(runs):
         for each in runs:
             each.name = f"{each.path.resolve().parent.name}/{each.name}"
-    for note in write_report(out, runs, Contents(max_attempts, show_hidden, judge_log or ())):
-        say(f"note: {note}", err=True)
-    if as_json:
-        say(
-            json.dumps({"runs": [figures.numbers(each) for each in runs], "comparison": figures.change(runs)})
-        )
-    else:
-        say("\n".join([*figures.summary_lines(runs), f"Wrote {out}"]))
+    return runs
 
 
 def _spread(option: str, values: Sequence[T] | None, paths: Sequence[Path]) -> list[T | None]:

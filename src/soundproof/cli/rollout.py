@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from soundproof.cli import options
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
+from soundproof.cli.predicting import Predicting
 from soundproof.errors import InputError
 from soundproof.rows import is_text, read_text
 from soundproof.rows.text import NOT_TEXT
@@ -113,6 +114,7 @@ def rollout(
     reaching: Reaching,
     lean: options.Lean,
     judging: Judging,
+    predicting: Predicting,
 ) -> None:
     """Sample a model on tasks and grade it. Run it again to resume."""
     from soundproof.cli.rollout_display import RolloutDisplay
@@ -134,7 +136,7 @@ def rollout(
         say(str(bad), err=True)
     display = RolloutDisplay()
     try:
-        with options.make_engine(found.tasks.values(), lean, judging) as engine, closing(display):
+        with options.make_engine(found.tasks.values(), lean, judging, predicting) as engine, closing(display):
             tally = roll_out(
                 engine,
                 out,
@@ -156,6 +158,10 @@ def rollout(
 
 
 def _summarise(out: Path, tally: "Tally") -> None:
+    from soundproof.runs import Run
+    from soundproof.runs.summary import summary_lines
+
+    say("\n".join(summary_lines([Run(out)])))
     say(f"{tally.passed:,} of {tally.graded:,} graded samples passed, with {tally.nulls:,} nulls, in {out}")
     if tally.failures:
         say(f"{tally.failures:,} samples failed; the last time, {tally.last_failure}.", err=True)

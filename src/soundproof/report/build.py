@@ -9,13 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soundproof.errors import InputError
-from soundproof.report import details, figures
+from soundproof.report import details
 from soundproof.report.analyses import read_analyses
-from soundproof.report.details import Json
 from soundproof.report.document import document
 from soundproof.report.sample import ranked
-from soundproof.report.source import Source
 from soundproof.rows.write import replacing
+from soundproof.runs import Run, summary
+from soundproof.runs.numbers import Json
+from soundproof.runs.outcomes import tone
 
 _CHARACTERS = 40_000_000
 
@@ -29,7 +30,7 @@ class Contents:
     judge_logs: Sequence[Path] = ()
 
 
-def write_report(out: Path, runs: Sequence[Source], contents: Contents) -> list[str]:
+def write_report(out: Path, runs: Sequence[Run], contents: Contents) -> list[str]:
     """Returns what the reader should know about the file. It appears whole or not at all."""
     notices: list[str] = []
     shown = [_attempts(run, contents, _CHARACTERS // len(runs), notices) for run in runs]
@@ -39,10 +40,10 @@ def write_report(out: Path, runs: Sequence[Source], contents: Contents) -> list[
     ids = list(dict.fromkeys(name for run in runs for name in run.samples))
     sample = " ".join(_sample_note(run, held) for run, held in zip(runs, shown, strict=True)).strip()
     overview = {
-        "runs": [figures.of_run(run) for run in runs],
-        "comparison": figures.comparison(runs),
+        "runs": [summary.of_run(run) for run in runs],
+        "comparison": summary.comparison(runs),
         "reasons": _reasons(runs),
-        "tasks": [{"id": name, "runs": [figures.of_task(run, name) for run in runs]} for name in ids],
+        "tasks": [{"id": name, "runs": [summary.of_task(run, name) for run in runs]} for name in ids],
         "refused": [
             {
                 "task": task,
@@ -69,10 +70,11 @@ def write_report(out: Path, runs: Sequence[Source], contents: Contents) -> list[
     return list(dict.fromkeys(filter(None, [sample, *notices])))
 
 
-def _attempts(run: Source, contents: Contents, room: int, notices: list[str]) -> dict[str, list[Json]]:
+def _attempts(run: Run, contents: Contents, room: int, notices: list[str]) -> dict[str, list[Json]]:
     """The attempts to show, by task, in the order of their samples and turns."""
     chosen = ranked(run.samples, contents.max_attempts)
-    fetched = run.fetch({entry.key for sample in chosen for entry in sample})
+    entries = [entry for sample in chosen for entry in sample]
+    fetched = dict(zip(entries, run.fetch(entries), strict=True))
     digests = {verdict.digest for verdict, _ in fetched.values() if verdict.digest}
     analyses, complaints = read_analyses(contents.judge_logs, digests)
     notices += complaints
@@ -81,7 +83,7 @@ def _attempts(run: Source, contents: Contents, room: int, notices: list[str]) ->
         if room < 0:
             break
         for entry in sample:
-            verdict, attempt = fetched[entry.key]
+            verdict, attempt = fetched[entry]
             task, said = run.tasks.get(verdict.task_id), analyses.get(verdict.digest or "", ())
             shown = details.attempt_details(verdict, attempt, task, entry.sample, said)
             held[verdict.task_id].append(shown)
@@ -89,7 +91,7 @@ def _attempts(run: Source, contents: Contents, room: int, notices: list[str]) ->
     return {name: sorted(each, key=lambda shown: shown["sample"]) for name, each in held.items()}
 
 
-def _sample_note(run: Source, held: dict[str, list[Json]]) -> str:
+def _sample_note(run: Run, held: dict[str, list[Json]]) -> str:
     shown, total = sum(map(len, held.values())), sum(1 for _ in run.entries())
     if shown == total:
         return ""
@@ -99,7 +101,7 @@ def _sample_note(run: Source, held: dict[str, list[Json]]) -> str:
     )
 
 
-def _task(name: str, runs: Sequence[Source], contents: Contents) -> Json:
+def _task(name: str, runs: Sequence[Run], contents: Contents) -> Json:
     """A statement that the runs do not share is shown for each."""
     versions = [
         (letter, details.statements(task), details.hidden(task) if contents.show_hidden else [])
@@ -116,11 +118,11 @@ def _task(name: str, runs: Sequence[Source], contents: Contents) -> Json:
     return parts
 
 
-def _reasons(runs: Sequence[Source]) -> list[Json]:
+def _reasons(runs: Sequence[Run]) -> list[Json]:
     counts = [Counter(entry.outcome for entry in run.entries()) for run in runs]
     status = {entry.outcome: entry.status for run in runs for entry in run.entries()}
     return [
-        {"name": name, "tone": details.tone(name, status[name]), "counts": [each[name] for each in counts]}
+        {"name": name, "tone": tone(name, status[name]), "counts": [each[name] for each in counts]}
         for name, _ in sum(counts, Counter()).most_common()
     ]
 

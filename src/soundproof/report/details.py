@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from soundproof.excerpt import excerpt
 from soundproof.kernel.report import describe
@@ -12,29 +11,13 @@ from soundproof.kernel.source.lexer import mask, normalise
 from soundproof.report.analyses import Analysis
 from soundproof.report.prose import prose
 from soundproof.rollout.folder import Reply
+from soundproof.runs.numbers import Json
+from soundproof.runs.outcomes import outcome, tone
 from soundproof.task import Attempt, Task
 from soundproof.verdict import Diagnostic, Verdict
 
-Json = dict[str, Any]
-
-REFUSALS = (
-    *("missing_theorem", "statement_mismatch", "definition_mismatch"),
-    *("sorry", "forbidden_axiom", "kernel_rejected"),
-)
-"""The reasons that are given only to a file that compiles."""
 _CHARACTERS, _CONTEXT, _FILES = 100_000, 2000, 20
 _MAIN = "Submission.lean"
-
-
-def tone(outcome: str, status: str) -> str:
-    """The page's colour for an outcome."""
-    if status == "rejected" and outcome in REFUSALS:
-        return "refused"
-    return "null" if status == "error" else status
-
-
-def outcome(status: str, reason: str | None) -> str:
-    return status if status in ("accepted", "partial") else reason or status
 
 
 def statements(task: Task) -> list[Json]:
@@ -100,7 +83,10 @@ def _about(verdict: Verdict, reply: Reply | None) -> list[str]:
         reply and reply.seconds and f"sampled in {reply.seconds:.2f} s",
         "total" in verdict.timings and not verdict.cached and f"graded in {verdict.timings['total']:.2f} s",
         verdict.cached and "same as an earlier attempt",
-        verdict.kernel_checked is False and "a judge's opinion, not checked by the kernel",
+        verdict.kernel_checked is False
+        and ("a prediction" if verdict.score is None else "a judge's opinion")
+        + ", not checked by the kernel",
+        verdict.audited and "audited by Lean, though the screen would have skipped it",
     ]
     return [fact for fact in facts if isinstance(fact, str)]
 

@@ -6,8 +6,8 @@ import random
 from collections import Counter
 from collections.abc import Mapping
 
-from soundproof.report.details import tone
-from soundproof.report.source import Sample
+from soundproof.runs.outcomes import tone
+from soundproof.runs.run import Sample
 
 
 def ranked(samples: Mapping[str, list[Sample]], limit: int) -> list[Sample]:

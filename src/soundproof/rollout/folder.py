@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -55,6 +55,8 @@ class Settings(Value):
     """`None` when no task asks a judge. Without keys, URLs or logs."""
     limits: Limits = Limits()
     project: str | None = None
+    predictor: str | None = None
+    """The validity model that skips or grades attempts, with its settings."""
 
 
 class RunInfo(Value):
@@ -141,12 +143,33 @@ def rows(path: Path, model: type[V]) -> Iterator[tuple[int, V]]:
         for number, line in enumerate(lines, 1):
             if line.strip() and not is_torn(line):
                 try:
-                    yield offset, model.model_validate(json.loads(line))
+                    yield offset, _parse(line, model)
                 except (ValueError, RecursionError) as error:
                     raise InputError(f"{path}, line {number}: {_cause(error)}") from None
             if not line.endswith(b"\n"):
                 return  # What follows would be the rest of this line.
             offset += len(line)
+
+
+def rows_at(path: Path, model: type[V], offsets: Iterable[int]) -> Iterator[V]:
+    """The rows that start at these offsets. The file is opened only if there are any."""
+    if not (offsets := list(offsets)):
+        return
+    with reading(path) as lines:
+        for offset in offsets:
+            lines.seek(offset)
+            try:
+                yield _parse(lines.readline(), model)
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{path}, at byte {offset}: {_cause(error)}") from None
+
+
+def _parse(line: bytes, model: type[V]) -> V:
+    try:
+        return model.model_validate_json(line)
+    except ValidationError:
+        # The quick parser refuses a lone surrogate and a byte-order mark.
+        return model.model_validate(json.loads(line))
 
 
 def is_torn(line: bytes) -> bool:

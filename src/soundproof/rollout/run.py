@@ -52,6 +52,10 @@ async def aroll_out(
         settings = Settings.model_validate(asked | rules | engine.settings())
     except ValidationError as error:
         raise InputError(explain(error)) from None
+    if settings.repair_turns and settings.predictor:
+        raise InputError(
+            "repair turns need Lean's errors, which a skipped or predicted attempt does not have"
+        )
     if not (tasks := list(engine.tasks.values())):
         raise InputError("there are no tasks to sample")
     prompts, policy = Prompts(settings.sampling, tasks, engine.prompt), Policy(server, settings)

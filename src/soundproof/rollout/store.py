@@ -101,7 +101,7 @@ def _begin(path: Path, settings: Settings, tasks: Sequence[Task], versions: dict
     info = RunInfo(settings=settings, versions=versions, started=datetime.now(UTC).isoformat("T", "seconds"))
     if (path / RUN).exists():
         stored = Folder(path).info()
-        changes = _changes(stored, info)
+        changes = differences(stored, info)
         whole = (path / TASKS).exists()
         changes += _task_changes(Folder(path).tasks(), tasks) if whole else [f"{TASKS} is missing"]
         if not changes:
@@ -123,7 +123,7 @@ def _write_info(path: Path, info: RunInfo) -> None:
         out.write(json.dumps(info.model_dump(mode="json"), indent=2).encode() + b"\n")
 
 
-def _changes(stored: RunInfo, now: RunInfo) -> list[str]:
+def differences(stored: RunInfo, now: RunInfo) -> list[str]:
     before, after = _binding(stored), _binding(now)
     if now.settings.n >= stored.settings.n:
         del before["n"], after["n"]

@@ -1,0 +1,199 @@
+"""`soundproof runs`: the commands that measure a stored run, and make something of it."""
+
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from soundproof.cli import options
+from soundproof.cli.groups import expand_groups
+from soundproof.cli.judging import Judging
+from soundproof.cli.options import guarded, say
+from soundproof.cli.report import open_runs
+from soundproof.errors import InputError
+from soundproof.rows import write_values
+from soundproof.task import Task, Value
+from soundproof.tasks import load_tasks
+
+if TYPE_CHECKING:
+    from soundproof.rollout.folder import RunInfo
+    from soundproof.runs import Run
+
+_SECONDS_BETWEEN_COUNTS = 10
+
+_Run = Annotated[Path, typer.Argument(metavar="RUN", help="A rollout folder, or the output of `grade`.")]
+_Out = Annotated[Path, typer.Option(metavar="FILE", help="A .jsonl or .parquet file.")]
+_Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+
+
+class Form(StrEnum):
+    chat = "chat"
+    validity = "validity"
+
+
+def stats(
+    run: _Run,
+    other: Annotated[Path | None, typer.Argument(metavar="[OTHER]", help="A second run to compare.")] = None,
+    as_json: _Json = False,
+) -> None:
+    """Print mean reward, pass@k, reasons, time and cost."""
+    from soundproof.runs import summary
+
+    opened = _noted(*open_runs(run, other))
+    say(json.dumps(summary.as_json(opened)) if as_json else "\n".join(summary.summary_lines(opened)))
+
+
+def difficulty(
+    run: _Run,
+    out: _Out,
+    tasks: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The tasks to annotate; the folder's own unless set.")
+    ] = None,
+    min_reward: Annotated[float | None, typer.Option(metavar="R", help="Drop means below R.")] = None,
+    max_reward: Annotated[float | None, typer.Option(metavar="R", help="Drop means above R.")] = None,
+    with_signal: Annotated[
+        bool, typer.Option("--with-signal", help="Drop tasks whose rewards are all equal.")
+    ] = False,
+) -> None:
+    """Write each task's rewards into a task file, and select a band."""
+    from soundproof.runs import Run, with_difficulty
+
+    if not tasks and run.is_file():
+        raise InputError("the output of `grade` holds no tasks: add --tasks")
+    banded = with_signal or min_reward is not None or max_reward is not None
+    _keep_apart(out, run, tasks if banded else None)
+    (opened,) = _noted(Run(run))
+    given = load_tasks(tasks) if tasks else list(opened.tasks.values())
+    chosen = with_difficulty(
+        opened, given, min_reward=min_reward, max_reward=max_reward, with_signal=with_signal
+    )
+    if not chosen:
+        raise InputError(f"none of the {len(given):,} tasks lies in this band")
+    if opened.info and opened.info.settings.stop_at_success:
+        say("warning: this run stopped at each first success, which biases its means", err=True)
+    write_values(out, chosen, Task)
+    unmeasured = sum(not opened.rewards.get(task.id) for task in given)
+    say(f"Wrote {len(chosen):,} of {len(given):,} tasks to {out}. Not measured by this run: {unmeasured:,}.")
+
+
+def export(
+    run: _Run,
+    out: _Out,
+    form: Annotated[
+        Form, typer.Option("--as", metavar="FORM", help="chat: accepted proofs. validity: labelled files.")
+    ] = Form.chat,
+    tasks: Annotated[str | None, typer.Option(metavar="FILE", help="What `grade` was given.")] = None,
+    attempts: Annotated[Path | None, typer.Option(metavar="FILE", help="What `grade` was given.")] = None,
+    *,
+    lean: options.Lean,
+) -> None:
+    """Write accepted proofs to fine-tune on, or Lean files labelled by whether they compile."""
+    from soundproof.runs import Run
+    from soundproof.runs.examples import Example, examples
+    from soundproof.runs.labels import labelled
+    from soundproof.validity.rows import Labelled
+
+    _keep_apart(out, run, tasks, attempts)
+    (opened,) = _noted(Run(run, tasks, attempts))
+    left_out: Counter[str] = Counter()
+    if form is Form.chat:
+        _write(out, examples(opened, left_out), Example)
+    else:
+        with options.make_engine((), _inherit(lean, opened.info)) as engine:
+            _write(out, labelled(opened, engine, left_out), Labelled)
+    if causes := (+left_out).most_common():
+        say("Left out: " + ", ".join(f"{count:,} {cause}" for cause, count in causes))
+
+
+def regrade(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A rollout folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The new run folder.")],
+    credit_cut_off: Annotated[
+        bool | None, typer.Option(help="Let a cut-off reply earn partial credit; as in RUN unless set.")
+    ] = None,
+    as_json: _Json = False,
+    *,
+    lean: options.Lean,
+    judging: Judging,
+) -> None:
+    """Grade a run's replies with another credit mode, judge or toolchain. Run it again to resume."""
+    from soundproof.rollout.folder import Folder
+    from soundproof.rollout.store import differences
+    from soundproof.runs import regrade, statistics, summary
+
+    info = Folder(run).info()
+    with options.make_engine(Folder(run).tasks(), _inherit(lean, info), judging) as engine:
+        regrade.regrade(engine, run, out, credit_cut_off=credit_cut_off, progress=_counter("graded"))
+    opened = _noted(*open_runs(run, out))
+    changes, settings = regrade.changes(*opened), differences(info, Folder(out).info())
+    if as_json:
+        listed = [{"from": old, "to": new, "attempts": n} for (old, new), n in changes.most_common()]
+        say(json.dumps(summary.as_json(opened) | {"settings": settings, "changes": listed}))
+    else:
+        lines = [*summary.summary_lines(opened), f"Settings: {'; '.join(settings) or 'the same'}"]
+        lines.append(f"Verdicts that changed: {changes.total():,}")
+        say("\n".join([*lines, *(f"{n:>9,}  {old} -> {new}" for (old, new), n in changes.most_common())]))
+    raise typer.Exit(3 if statistics(opened[1])["nulls"] else 0)
+
+
+def _noted(*opened: "Run") -> tuple["Run", ...]:
+    for notice in (notice for run in opened for notice in run.notices):
+        say(f"note: {notice}", err=True)
+    return opened
+
+
+def _inherit(lean: options.Lean, info: "RunInfo | None") -> options.Lean:
+    """The run's project and limits, where none is given."""
+    if not info:
+        return lean
+    project, limits = info.settings.project, info.settings.limits.model_dump()
+    return replace(
+        lean,
+        project=lean.project or (Path(project) if project else None),
+        timeout=limits.get("timeout") if lean.timeout is None else lean.timeout,
+        memory=limits.get("memory_mb") if lean.memory is None else lean.memory,
+    )
+
+
+def _keep_apart(out: Path, run: Path, *inputs: str | Path | None) -> None:
+    from soundproof.rollout.folder import ATTEMPTS, FAILURES, RUN, TASKS, VERDICTS
+
+    own = [run / name for name in (RUN, TASKS, ATTEMPTS, VERDICTS, FAILURES)]
+    if any(each and Path(each).resolve() == out.resolve() for each in (run, *own, *inputs)):
+        raise InputError(f"--out would replace {out}, which this command reads; choose another")
+
+
+def _write(out: Path, values: Iterable[Value], model: type[Value]) -> None:
+    count, show = 0, _counter("written")
+
+    def counted() -> Iterator[Value]:
+        nonlocal count
+        for value in values:
+            show(count := count + 1)
+            yield value
+
+    write_values(out, counted(), model)
+    say(f"Wrote {count:,} rows to {out}")
+
+
+def _counter(verb: str) -> Callable[[int], None]:
+    last = time.monotonic()
+
+    def show(count: int) -> None:
+        nonlocal last
+        if time.monotonic() > last + _SECONDS_BETWEEN_COUNTS:
+            last = time.monotonic()
+            say(f"{count:,} {verb}", err=True)
+
+    return show
+
+
+runs = typer.Typer(name="runs", no_args_is_help=True, help="Measure, export and regrade stored runs.")
+for _command in (stats, difficulty, export, regrade):
+    runs.command()(guarded(expand_groups(_command)))

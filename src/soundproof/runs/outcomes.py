@@ -1,0 +1,18 @@
+"""Verdicts by kind."""
+
+REFUSALS = (
+    *("missing_theorem", "statement_mismatch", "definition_mismatch"),
+    *("sorry", "forbidden_axiom", "kernel_rejected"),
+)
+"""The reasons that are given only to a file that compiles."""
+
+
+def outcome(status: str, reason: str | None) -> str:
+    return status if status in ("accepted", "partial") else reason or status
+
+
+def tone(outcome: str, status: str) -> str:
+    """The status, with `refused` for a rejection of what compiled and `null` for an error."""
+    if status == "rejected" and outcome in REFUSALS:
+        return "refused"
+    return "null" if status == "error" else status

@@ -1,0 +1,190 @@
+"""A run folder or a `grade` output: a line about every attempt, and the whole of those that are asked for."""
+
+from __future__ import annotations
+
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from soundproof.errors import InputError
+from soundproof.rollout.folder import ATTEMPTS, TASKS, VERDICTS, Folder, Reply, rows, rows_at
+from soundproof.rows import BadRow, Row, read_rows, read_values
+from soundproof.rows.values import V, explain, shapes, to_value
+from soundproof.runs.brief import BriefReply, BriefVerdict
+from soundproof.runs.outcomes import outcome
+from soundproof.task import Attempt, Task
+from soundproof.tasks.read import collector_paused, read_tasks
+from soundproof.verdict import Usage, Verdict
+
+
+class Entry(NamedTuple):
+    key: int
+    """The verdict's place in its file: an offset in plain JSON Lines, otherwise a count of rows."""
+    link: int | None
+    """The attempt's place: an offset in a run folder, otherwise its row."""
+    sample: int
+    turn: int
+    status: str
+    outcome: str
+    reward: float | None
+
+
+Sample = list[Entry]
+"""The graded turns of one sample, in order."""
+
+
+class Run:
+    """Reads `path` once. `tasks` and `attempts` are what `grade` was given; a run folder has its own."""
+
+    def __init__(
+        self, path: str | Path, tasks: str | Path | None = None, attempts: str | Path | None = None
+    ) -> None:
+        self.path, self._attempts = Path(path), attempts
+        self.name = self.path.resolve().name
+        self.info = Folder(path).info() if self.path.is_dir() else None
+        if self.info and (tasks or attempts):
+            raise InputError(f"{path} is a run folder, which has its own tasks and attempts")
+        self.notices: list[str] = []
+        self.totals: dict[str, float] = defaultdict(int)
+        """Time, tokens, cost and lost samples, by name."""
+        tasks = self.path / TASKS if self.info else tasks
+        self.tasks: dict[str, Task] = dict(read_tasks(tasks).tasks) if tasks else {}
+        self._by_offset = True
+        with collector_paused():
+            found = self._index_folder() if self.info else self._index_file()
+            self.samples = {n: self._in_order(found.pop(n)) for n in self.tasks | found if n in found}
+
+    def entries(self) -> Iterator[Entry]:
+        return (entry for group in self.samples.values() for sample in group for entry in sample)
+
+    @cached_property
+    def rewards(self) -> dict[str, list[float]]:
+        """By task, the reward of each sample's last turn that has one."""
+        return {
+            name: [
+                rewards[-1]
+                for sample in group
+                if (rewards := [entry.reward for entry in sample if entry.reward is not None])
+            ]
+            for name, group in self.samples.items()
+        }
+
+    def fetch(self, entries: Collection[Entry]) -> Iterator[tuple[Verdict, Attempt | None]]:
+        """The whole verdict and attempt of each entry, in order."""
+        for verdict, attempt in zip(self._verdicts(entries), self._texts(entries), strict=True):
+            if attempt and (attempt.task_id, attempt.attempt_id) != (verdict.task_id, verdict.attempt_id):
+                raise InputError(
+                    f"{self._attempts} is not the file that was graded: row {verdict.row} differs"
+                )
+            yield verdict, attempt
+
+    def _verdicts(self, entries: Collection[Entry]) -> Iterable[Verdict]:
+        keys = [entry.key for entry in entries]
+        if self._by_offset:
+            return rows_at(self.path / VERDICTS if self.info else self.path, Verdict, keys)
+        wanted = set(keys)
+        found = {key: _value(row, Verdict) for key, row in self._table(Verdict) if key in wanted}
+        return (found[key] for key in keys)
+
+    def _texts(self, entries: Collection[Entry]) -> Iterable[Attempt | None]:
+        if self.info:
+            return rows_at(self.path / ATTEMPTS, Reply, [entry.link or 0 for entry in entries])
+        wanted = {entry.link for entry in entries}
+        given = read_values(self._attempts, Attempt) if self._attempts else ()
+        found: dict[int | None, Attempt] = {
+            row.place.row: row.value
+            for row in given
+            if not isinstance(row, BadRow) and row.place.row in wanted
+        }
+        return (found.get(entry.link) for entry in entries)
+
+    def _index_folder(self) -> dict[str, list[Entry]]:
+        places, failures = {}, list(Folder(self.path).failures())
+        lost = {(each.task_id, each.sample, each.turn) for each in failures}
+        for offset, reply in rows(self.path / ATTEMPTS, BriefReply):
+            places[reply.attempt_id] = offset, reply.sample, reply.turn
+            lost.discard((reply.task_id, reply.sample, reply.turn))
+            self.totals["cut_off"] += reply.cut_off
+            self._spend(reply.usage)
+        for failure in failures:
+            self._spend(failure.usage)
+        self.totals["lost_samples"] = len(lost)
+        found = defaultdict(list)
+        for key, verdict in rows(self.path / VERDICTS, BriefVerdict):
+            # Without a place, the run has gone on since its replies were read.
+            if place := places.get(verdict.attempt_id or ""):
+                found[verdict.task_id].append(self._entry(verdict, key, *place))
+        if waiting := len(places) - sum(len({each.link for each in group}) for group in found.values()):
+            self.notices.append(f"Replies of {self.name} with no verdict yet: {waiting:,}.")
+        return found
+
+    def _index_file(self) -> dict[str, list[Entry]]:
+        """Plain JSON Lines is read by offset. Any other format, or a bad row, takes the general reader."""
+        try:
+            if self.path.is_file() and (found := self._index(rows(self.path, BriefVerdict))):
+                return found
+        except InputError:
+            self.totals.clear()
+        self._by_offset = False
+        return self._index(self._readable())
+
+    def _index(self, verdicts: Iterable[tuple[int, BriefVerdict]]) -> dict[str, list[Entry]]:
+        found = defaultdict(list)
+        for key, verdict in verdicts:
+            found[verdict.task_id].append(self._entry(verdict, key, verdict.row, verdict.row or -1 - key, 0))
+        return found
+
+    def _table(self, model: type[V]) -> Iterator[tuple[int, Row | BadRow]]:
+        required = ("task_id", "status", "reward")
+        return enumerate(read_rows(self.path, shapes(model), required=required, others=False))
+
+    def _readable(self) -> Iterator[tuple[int, BriefVerdict]]:
+        key, bad, first = -1, 0, ""
+        for key, row in self._table(BriefVerdict):
+            try:
+                yield key, _value(row, BriefVerdict)
+            except InputError as error:
+                bad, first = bad + 1, first or str(error)
+        if bad and bad == key + 1:
+            raise InputError(f"{self.path} holds no verdicts: {first}")
+        if bad:
+            self.notices.append(f"Rows left out as unreadable: {bad:,}, from {first}")
+
+    def _entry(self, verdict: BriefVerdict, key: int, link: int | None, sample: int, turn: int) -> Entry:
+        """Counts what the grading cost on the way."""
+        if verdict.cached:
+            self.totals["reused"] += 1
+        else:
+            self.totals["grading_seconds"] += verdict.timings.get("total", 0)
+        if usage := verdict.usage:
+            self.totals["judge_tokens"] += usage.prompt_tokens + usage.completion_tokens
+            self.totals["judge_cost"] += usage.cost or 0
+        name = sys.intern(outcome(verdict.status, verdict.reason))
+        return Entry(key, link, sample, turn, sys.intern(verdict.status), name, verdict.reward)
+
+    def _in_order(self, entries: list[Entry]) -> list[Sample]:
+        """A later verdict replaces an earlier. `grade` writes them as they come, so rows give the order."""
+        latest = {(entry.sample, entry.turn): entry for entry in entries}.values()
+        ordered = sorted(latest, key=lambda entry: (abs(entry.sample), entry.turn))
+        if not self.info:
+            return [[entry._replace(sample=n)] for n, entry in enumerate(ordered)]
+        return [list(turns) for _, turns in groupby(ordered, key=lambda entry: entry.sample)]
+
+    def _spend(self, usage: Usage | None) -> None:
+        if usage:
+            self.totals["prompt_tokens"] += usage.prompt_tokens
+            self.totals["completion_tokens"] += usage.completion_tokens
+            self.totals["policy_cost"] += usage.cost or 0
+
+
+def _value(row: Row | BadRow, model: type[V]) -> V:
+    if isinstance(row, BadRow):
+        raise InputError(str(row))
+    try:
+        return to_value(row, model)
+    except ValueError as error:
+        raise InputError(f"{row.place}: {explain(error)}") from None
