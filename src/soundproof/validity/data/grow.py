@@ -1,0 +1,66 @@
+"""From one seed to its rows: itself, then edits of it that keep the two classes level."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from random import Random
+
+from soundproof.kernel.whole_file import Compiled
+from soundproof.validity.data import harmless
+from soundproof.validity.data.draft import Draft, Edit, apply_one
+from soundproof.validity.data.seed import Seed
+from soundproof.validity.rows import Labelled
+
+_TRIES_PER_ROW = 4
+
+
+@dataclass
+class Family:
+    """What came of a seed. `label` is Lean's on the seed itself."""
+
+    seed: Seed
+    label: Compiled
+    rows: list[Labelled] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+    """Why, for each file that got no label."""
+
+
+def grow(
+    seed: Seed, variants: int, mutations: dict[str, Edit], label: Callable[[str], Compiled], random: Random
+) -> Family:
+    """An invalid seed gets one harmless variant at most, since a mutant of it would teach nothing."""
+    family = Family(seed, label(seed.lean))
+
+    def keep(lean: str, found: Compiled, mutation: str | None, edits: list[str]) -> None:
+        if found.valid is None:
+            family.unlabelled.append(found.message)
+            return
+        first = family.rows[0] if family.rows else seed
+        about = {"theorem": first.theorem, "split": first.split, "source": seed.source, "mutation": mutation}
+        row = {"lean": lean, "valid": found.valid, "seconds": found.seconds, "edits": edits}
+        family.rows.append(Labelled.model_validate(row | about))
+
+    if seed.must_compile and family.label.valid is False:
+        return family
+    keep(seed.lean, family.label, seed.mutation, [])
+    if not family.rows or not (original := Draft.of(seed.lean)):
+        return family
+    wanted = variants if family.label.valid else min(variants, 1)
+    seen = {seed.lean}
+    for _ in range(wanted * _TRIES_PER_ROW):
+        if len(seen) > wanted:
+            break
+        draft, mutation, edits = original, None, []
+        lead = sum(1 if row.valid else -1 for row in family.rows)
+        if lead > 0 or (lead == 0 and family.label.valid and random.random() < 0.75):
+            mutation, draft = apply_one(mutations, draft, random) or (None, draft)
+        # Mutants go without a harmless edit about as often as valid rows do.
+        for _ in range(0 if mutation and random.random() < 0.3 else random.choice((1, 1, 2))):
+            if edited := apply_one(harmless.EDITS, draft, random):
+                edits.append(edited[0])
+                draft = edited[1]
+        if (lean := str(draft)) not in seen:
+            seen.add(lean)
+            keep(lean, label(lean), mutation or edits[0], edits)
+    return family
