@@ -1,5 +1,6 @@
-"""How long the report of a run takes to make and to open: `python benchmarks/report.py RUN`."""
+"""What the statistics and the report of a run cost: `python benchmarks/report.py RUN`."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -28,14 +29,24 @@ def seconds(browser, file):
         return opened - started, time.perf_counter() - opened
 
 
+def cost(*arguments):
+    """Of one `soundproof` command."""
+    command, started = [sys.executable, "-m", "soundproof", *arguments], time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"`soundproof {arguments[0]}` failed")
+    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    wall = time.perf_counter() - started
+    return f"{used.ru_utime + used.ru_stime:.1f} s of CPU, {wall:.1f} s in all, {megabytes:.0f} MB at most"
+
+
 def main():
+    print(f"statistics: {cost('runs', 'stats', sys.argv[1])}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "report.html"
-        started = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "soundproof", "report", *sys.argv[1:], "--out", file], check=True
-        )
-        print(f"made in {time.perf_counter() - started:.1f} s, {file.stat().st_size / 1e6:.1f} MB")
+        made = cost("report", *sys.argv[1:], "--out", file)
+        print(f"report: {made}, a file of {file.stat().st_size / 1e6:.1f} MB", flush=True)
         with chromium() as browser:
             rounds = [seconds(browser, file) for _ in range(5)]
     for name, times in zip(("the report", "a task"), zip(*rounds, strict=True), strict=True):

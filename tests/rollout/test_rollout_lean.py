@@ -9,8 +9,10 @@ import threading
 import pytest
 from scripted_judge import Reply, ScriptedJudge
 from scripted_policy import choice, lean_task
+from typer.testing import CliRunner
 
 from soundproof import Budget, Engine, PartialCredit, Sampling, Task, roll_out, write_values
+from soundproof.cli import app
 from soundproof.rollout.folder import Folder
 
 HOLE = "def answer : Nat := {}\ntheorem big : answer > 5 := {}\n"
@@ -142,3 +144,9 @@ def test_a_killed_run_resumes(tmp_path):
     assert "3 of 6 graded samples passed" in summary
     assert "6/6 samples, 50.0% pass" in progress and "/s, 0:00:00 left" in progress
     assert json.loads((out / "run.json").read_text())["versions"]["lean"]
+    assert "pass@3" in summary
+    page = tmp_path / "report.html"
+    reported = CliRunner().invoke(app, ["report", str(out), "--out", str(page), "--json"])
+    (figures,) = json.loads(reported.stdout)["runs"]
+    assert (figures["attempts"], figures["mean_reward"]["value"], figures["lost_samples"]) == (6, 0.5, 0)
+    assert "1 + 1 = 3" in page.read_text()

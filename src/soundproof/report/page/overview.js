@@ -26,7 +26,7 @@ function showOverview(chooseReason) {
   const spending = terms("spending", {}, ({ value }, which) => [which, value]);
   fill(byId("charts"),
     paired && figure("From A to B", "On the tasks that both runs graded", el("dl", { class: "facts" }, changes), "full"),
-    figure("pass@k", "Unbiased estimate, with its 95% interval", passChart(runs.map((run) => run.pass_at_k))),
+    figure("pass@k", `${runs.some((run) => run.pass_at_k.at(-1)?.short_tasks) ? "Errs low where a task has fewer than k samples" : "Unbiased estimate"}, with its 95% interval`, passChart(runs.map((run) => run.pass_at_k))),
     figure("Difficulty", "Number of tasks at each mean reward", difficultyChart(means)),
     figure("Reasons", "Share of attempts. Choose one to see its tasks", reasonChart(chooseReason)),
     figure("Time and cost", null, spending.length ? el("dl", { class: "facts" }, spending) : muted("Not recorded."), "full"));
