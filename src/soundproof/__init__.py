@@ -10,6 +10,7 @@ from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
 from soundproof.tasks import load_attempts, load_tasks, load_verdicts
+from soundproof.validity.screen import Screen
 from soundproof.verdict import Diagnostic, Earned, Usage, Verdict
 
 # Loaded at first use, so that a trainer's workers import only what grades.
@@ -65,6 +66,7 @@ __all__ = [
     "Panel",
     "PartialCredit",
     "Sampling",
+    "Screen",
     "Server",
     "SetupError",
     "SoundproofError",

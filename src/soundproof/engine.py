@@ -6,9 +6,10 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
+from functools import partial as bind
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Literal, Self, get_args
@@ -17,9 +18,12 @@ from pydantic import ValidationError
 
 from soundproof.credit import PartialCredit
 from soundproof.errors import InputError, SoundproofError
+from soundproof.group import first_accepted, in_order, submit_distinct
 from soundproof.prompt import task_prompt
 from soundproof.rubric import Judge, Panel, Secrets, keys
 from soundproof.task import Attempt, Limits, Task
+from soundproof.validity import choose
+from soundproof.validity.screen import Screen
 from soundproof.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -30,8 +34,6 @@ if TYPE_CHECKING:
 
 Credit = Literal["strict", "partial"]
 Sandbox = Literal["auto", "landlock", "namespaces", "user", "none"]
-
-_Key = tuple[str, str, frozenset[tuple[str, str]]]
 
 _log = logging.getLogger("soundproof")
 
@@ -52,6 +54,8 @@ class Engine:
         judge: Who grades prose proofs. By default, `Judge()`.
         comparator: Your own Comparator, which is given each accepted Lean proof for a second opinion.
         external_kernel: The command of a further kernel, for Comparator to run.
+        screen: A validity model that orders a group's attempts and, given a miss rate, skips unlikely ones.
+        grader: `validity` pays for the predictions of the model in `validity_model`, and runs no Lean.
     """
 
     def __init__(
@@ -67,12 +71,16 @@ class Engine:
         judge: Judge | Panel | None = None,
         comparator: str | Path | None = None,
         external_kernel: Sequence[str] = (),
+        screen: Screen | str | Path | None = None,
+        grader: choose.Grader = "kernel",
+        validity_model: str | Path | None = None,
     ) -> None:
         if isinstance(external_kernel, str) or (external_kernel and not comparator):
             raise InputError("an external kernel is a list of words, and needs a Comparator to run it")
         self._second_opinion = (comparator, tuple(external_kernel)) if comparator else None
         mode = "partial" if isinstance(credit, PartialCredit) else credit
-        for name, value, choices in (("credit", mode, Credit), ("sandbox", sandbox, Sandbox)):
+        named = ("credit", mode, Credit), ("sandbox", sandbox, Sandbox), ("grader", grader, choose.Grader)
+        for name, value, choices in named:
             if value not in get_args(choices):
                 raise InputError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
         if workers is not None and workers < 1:
@@ -92,6 +100,9 @@ class Engine:
         self._project = None if project is None else Path(project)
         self._sandbox = sandbox
         self._partial = PartialCredit() if credit == "partial" else None if credit == "strict" else credit
+        needing_lean = {"partial credit": self._partial, "a screen": screen, "a Comparator": comparator}
+        self._validity = choose.validity_grader(grader, validity_model, self.tasks, needing_lean)
+        self._screener = choose.screener(screen, self.tasks, self._partial)
         self._appraiser: Appraiser | None = None
         self._progress_cap = self._partial.progress_cap if self._partial else 0
         self._judged = "informal" in self._kinds or bool(self._progress_cap)
@@ -124,11 +135,12 @@ class Engine:
             "judge": self._panel.model_copy(update={"judges": judges}) if self._judged else None,
             "limits": self._limits,
             "project": self._project and str(self._project.resolve()),
+            "predictor": (predictor := self._validity or self._screener) and predictor.standard,
         }
 
     def versions(self) -> dict[str, str]:
         """Lean's version, and a hash of the project's options and build. Empty without Lean tasks."""
-        if "lean" not in self._kinds:
+        if "lean" not in self._kinds or self._validity:
             return {}
         project = self._kernel_grader().project
         return {"lean": project.toolchain.version, "build": project.fingerprint()}
@@ -143,7 +155,7 @@ class Engine:
             if require_key:
                 self.check_key()
             self._rubric_grader()
-        if "lean" in self._kinds:
+        if "lean" in self._kinds and not self._validity:
             self._kernel_grader()
 
     def check_key(self, secrets: Secrets | None = None) -> None:
@@ -157,7 +169,7 @@ class Engine:
         """Queues an attempt. Cancelling the future stops the work, even once it has begun.
 
         `secrets` are a client's own keys for the judge, by the names `chat_api_key` and `openai_api_key`.
-        With `strict`, no partial credit is looked for, as suits feedback during an episode.
+        With `strict`, no partial credit is looked for and no screen applies, as suits feedback in an episode.
         """
         if self._closed:
             raise SoundproofError("this engine is closed")
@@ -168,17 +180,20 @@ class Engine:
         return future
 
     def digest(self, attempt: Attempt, *, strict: bool = False) -> str:
-        """A hash of the task, the proof and the settings. Attempts with equal digests have equal verdicts."""
+        """A hash of the task, the proof and the settings. A verdict serves any attempt with its digest."""
         task = self._tasks.get(attempt.task_id)
         partial = None if strict else self._partial
         credit = partial.model_dump(exclude={"show_milestones"}) if partial else "strict"
         facts: list[object] = [attempt.task_id, task and task.digest(), credit]
-        if task and task.kind == "lean":
+        if task and task.kind == "lean" and self._validity:
+            facts += [self._validity.standard, *([attempt.content()] if attempt.files else [])]
+        elif task and task.kind == "lean":
             limits = (task.limits or Limits()).over(self._limits)
             facts += [dict(limits), self._kernel_grader().project.fingerprint()]
             facts += [attempt.content()] if attempt.files else []
             facts += ["second opinion", self._second_opinion[1]] if self._second_opinion else []
             facts += [self._standard(), task.reference] if partial and partial.progress_cap else []
+            facts += filter(None, [self._screener and not strict and self._screener.standard])
         elif task:
             facts[2:] = self._standard()
         text = f"{facts!r}\n{attempt.proof}"
@@ -192,8 +207,16 @@ class Engine:
     ) -> list[Verdict]:
         """Verdicts in the order of the attempts. Identical attempts are checked once."""
         attempts = list(attempts)
-        with self._submit_distinct(attempts, secrets, strict) as futures:
-            return _in_order(attempts, {key: future.result() for key, future in futures.items()})
+        queue = attempts if strict else self._ordered(attempts)
+        with submit_distinct(queue, bind(self.submit, secrets=secrets, strict=strict)) as futures:
+            return in_order(attempts, {key: future.result() for key, future in futures.items()})
+
+    def first_accepted(
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None
+    ) -> Verdict | None:
+        """Stops at an accepted attempt and gives its verdict; failing that, an error's or `None`."""
+        with submit_distinct(self._ordered(list(attempts)), bind(self.submit, secrets=secrets)) as futures:
+            return first_accepted(futures.values())
 
     async def agrade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
         return (await self.agrade_many([attempt], secrets=secrets))[0]
@@ -205,8 +228,11 @@ class Engine:
         import asyncio
 
         attempts = list(attempts)
-        with self._submit_distinct(attempts, secrets, strict) as futures:
-            return _in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
+        queue = (
+            await asyncio.to_thread(self._ordered, attempts) if self._screener and not strict else attempts
+        )
+        with submit_distinct(queue, bind(self.submit, secrets=secrets, strict=strict)) as futures:
+            return in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
 
     def compile(self, source: str) -> Compiled:
         """Whether a whole Lean file compiles without `sorry`. No judge sees it: a label, never a reward."""
@@ -239,19 +265,8 @@ class Engine:
 
         await asyncio.to_thread(self.close)
 
-    @contextmanager
-    def _submit_distinct(
-        self, attempts: list[Attempt], secrets: Secrets | None, strict: bool
-    ) -> Iterator[dict[_Key, Future[Verdict]]]:
-        futures: dict[_Key, Future[Verdict]] = {}
-        try:
-            for attempt in attempts:
-                if (key := _key(attempt)) not in futures:
-                    futures[key] = self.submit(attempt, secrets=secrets, strict=strict)
-            yield futures
-        finally:
-            for future in futures.values():
-                future.cancel()
+    def _ordered(self, attempts: list[Attempt]) -> list[Attempt]:
+        return self._screener.most_likely_first(attempts) if self._screener and attempts[1:] else attempts
 
     def _standard(self) -> list[object]:
         return [[judge.standard() for judge in self._panel.judges], self._panel.samples, self._panel.combine]
@@ -310,7 +325,13 @@ class Engine:
         task = self._tasks.get(attempt.task_id)
         if task is None:
             return Verdict.error(attempt, "unknown_task", f"there is no task with the id {attempt.task_id!r}")
-        return self._kernel_grader().grade(task, attempt, cancelled, None if strict else self._appraiser)
+        if self._validity:
+            return self._validity.grade(attempt)
+        kernel = self._kernel_grader()
+        lean = bind(kernel.grade, task, attempt, cancelled, None if strict else self._appraiser)
+        if self._screener and not strict:
+            return self._screener.grade(attempt, bind(kernel.can_grade, task, cancelled), lean)
+        return lean()
 
     def _ask_about_progress(
         self, attempt: Attempt, verdict: Verdict, future: Future[Verdict], secrets: Secrets | None
@@ -335,20 +356,6 @@ class Engine:
         opinion.add_done_callback(settle)
         future.add_done_callback(lambda _: opinion.cancel())
         return True
-
-
-def _key(attempt: Attempt) -> _Key:
-    return attempt.task_id, attempt.proof, frozenset(attempt.files.items())
-
-
-def _in_order(attempts: list[Attempt], verdicts: dict[_Key, Verdict]) -> list[Verdict]:
-    ordered, seen = [], set()
-    for attempt in attempts:
-        key = _key(attempt)
-        copy = {"attempt_id": attempt.attempt_id, "cached": True, "usage": None}
-        ordered.append(verdicts[key].model_copy(update=copy) if key in seen else verdicts[key])
-        seen.add(key)
-    return ordered
 
 
 def _cpus() -> int:

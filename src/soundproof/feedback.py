@@ -26,8 +26,12 @@ def feedback(task: Task, verdict: Verdict) -> Feedback:
     """Give it a verdict made with `strict=True`, since any other may speak of milestones."""
     status, reason, message = verdict.status, verdict.reason, verdict.message
     hidden = hides_answer(task)
-    # A right answer and a wrong one must read alike, or free checks would find the right one.
-    if status == "accepted" or (hidden and reason == "definition_mismatch" and _UNEXPECTED_ANSWER in message):
+    if status == "accepted" and verdict.kernel_checked is False:
+        head, message = message, ""
+    elif status == "accepted" or (
+        hidden and reason == "definition_mismatch" and _UNEXPECTED_ANSWER in message
+    ):
+        # A right answer and a wrong one must read alike, or free checks would find the right one.
         status, reason = "accepted", None
         caveat = " Whether the answer is the expected one is decided when you submit." if hidden else ""
         head, message = f"The proof checks.{caveat}", ""

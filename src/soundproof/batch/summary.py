@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
+from soundproof.validity.screen import Audit
 from soundproof.verdict import Status, Usage, Verdict
 
 BAD_INPUT = frozenset({"malformed_row", "unknown_task", "broken_task"})
@@ -27,12 +28,16 @@ class Summary:
     """Verdicts that this run had from the engine."""
     seconds: float = 0
     bad_task_rows: int = 0
+    audit: Audit | None = None
+    """Set when a screen may skip attempts."""
 
     def add(self, verdict: Verdict) -> None:
         self.counts[verdict.status, verdict.reason] += 1
         self.reward += verdict.reward or 0
         if verdict.usage:
             self.usage += verdict.usage
+        if self.audit:
+            self.audit.add(verdict)
         self.warnings.update(dict.fromkeys(verdict.warnings))
 
     @property
@@ -72,5 +77,6 @@ class Summary:
             f"nulls        {nulls / max(self.total, 1):.2%} ({nulls:,} of {self.total:,})",
             f"throughput   {rate:,.1f} attempts/s ({self.checked:,} checked in {self.seconds:,.1f} s, "
             f"{self.copied:,} copied, {self.resumed:,} kept from an earlier run)",
+            *(self.audit.lines() if self.audit else ()),
             *(f"warning: {warning}" for warning in self.warnings),
         ]

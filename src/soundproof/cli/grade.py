@@ -13,7 +13,9 @@ from soundproof.cli import options
 from soundproof.cli.display import Display
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
+from soundproof.cli.predicting import Predicting
 from soundproof.tasks import read_tasks
+from soundproof.validity.screen import Audit
 
 
 def grade(
@@ -28,12 +30,15 @@ def grade(
     *,
     lean: options.Lean,
     judging: Judging,
+    predicting: Predicting,
 ) -> None:
     """Grade a file of attempts. Run it again to resume."""
     found = read_tasks(tasks)
-    engine = options.make_engine(found.tasks.values(), lean, judging)
+    engine = options.make_engine(found.tasks.values(), lean, judging, predicting)
     display = Display()
     batch = Batch(engine, found, attempts, out, display)
+    if predicting.screen_miss_rate:
+        batch.summary.audit = Audit(predicting.screen_miss_rate)
     try:
         with engine, closing(display):
             summary = batch.run(overwrite=overwrite)

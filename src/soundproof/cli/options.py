@@ -19,6 +19,7 @@ import typer
 from pydantic import ValidationError
 
 from soundproof.cli.crediting import Crediting
+from soundproof.cli.predicting import Predicting
 from soundproof.errors import InputError, SoundproofError
 from soundproof.rows.values import explain
 from soundproof.task import Limits, Task
@@ -90,7 +91,9 @@ class Lean(Crediting):
     external_kernel: ExternalKernel = ""
 
 
-def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = None) -> Engine:
+def make_engine(
+    tasks: Iterable[Task], lean: Lean, judging: Judging | None = None, predicting: Predicting | None = None
+) -> Engine:
     """An engine, not yet started, for the shared options."""
     if lean.progress_cap and not judging:
         raise InputError("this command asks no judge, so --progress-cap does not apply")
@@ -109,6 +112,7 @@ def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = Non
     from soundproof.engine import Engine
 
     mode = SandboxMode.none if lean.no_sandbox else lean.sandbox
+    predicting = predicting or Predicting()
     return Engine(
         tasks,
         project=lean.project,
@@ -120,6 +124,9 @@ def make_engine(tasks: Iterable[Task], lean: Lean, judging: Judging | None = Non
         judge=judging.settings() if judging else None,
         comparator=lean.comparator,
         external_kernel=external_kernel,
+        screen=predicting.screen_settings(),
+        grader=predicting.grader.value,
+        validity_model=predicting.validity_model,
     )
 
 

@@ -154,7 +154,19 @@ def rollout(
         say("Stopped. Run the same command to resume.", err=True)
         raise
     _summarise(out, tally)
+    if predicting.screen_miss_rate:
+        _show_audit(out, predicting.screen_miss_rate)
     raise typer.Exit(2 if found.bad_rows else 3 if tally.nulls else 0)
+
+
+def _show_audit(out: Path, miss_rate: float) -> None:
+    from soundproof.rollout.folder import Folder
+    from soundproof.validity.screen import Audit
+
+    audit = Audit(miss_rate)
+    for verdict in Folder(out).verdicts():
+        audit.add(verdict)
+    say("\n".join(audit.lines()))
 
 
 def _summarise(out: Path, tally: "Tally") -> None:

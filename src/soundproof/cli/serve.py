@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from soundproof.cli import options
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
+from soundproof.cli.predicting import Predicting
 from soundproof.errors import InputError
 from soundproof.rows.values import explain
 from soundproof.serve import ServerLimits
@@ -48,6 +49,7 @@ def serve(
     *,
     lean: options.Lean,
     judging: Judging,
+    predicting: Predicting,
 ) -> None:
     """Serve tasks over HTTP: a grading API, and an OpenReward environment."""
     # What a start loads lasts as long as the process. Searching it for garbage only stalls clients.
@@ -66,7 +68,7 @@ def serve(
         raise InputError(explain(error).replace("_", "-").replace("`:", ":").replace("`", "--")) from None
     with (
         bind(host, port, loopback_only=not (token or no_auth)) as listener,
-        options.make_engine(_usable(tasks), lean, judging) as engine,
+        options.make_engine(_usable(tasks), lean, judging, predicting) as engine,
     ):
         engine.start(require_key=False)
         _warn_of_gaps(engine)

@@ -19,6 +19,12 @@ class Metrics:
             ["purpose", "kind", "status", "reason"],
             registry=registry,
         )
+        self.audits = Counter(
+            "soundproof_screen_audits",
+            "Audited attempts. An accepted one is a miss.",
+            ["status"],
+            registry=registry,
+        )
         self.seconds = Histogram(
             "soundproof_grade_seconds", "From a request to its verdicts.", buckets=_SECONDS, registry=registry
         )

@@ -60,6 +60,8 @@ class GradingQueue:
         task = self.engine.tasks.get(verdict.task_id)
         kind = task.kind if task else "unknown"
         self.metrics.verdicts.labels(purpose, kind, verdict.status, verdict.reason or "").inc()
+        if verdict.audited and not verdict.cached:
+            self.metrics.audits.labels(verdict.status).inc()
         if usage := verdict.usage:
             for part in ("prompt", "cached", "completion"):
                 self.metrics.tokens.labels(part).inc(max(getattr(usage, f"{part}_tokens"), 0))

@@ -1,0 +1,52 @@
+"""The options that put a validity model in front of Lean, or in its place."""
+
+import functools
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from pydantic import ValidationError
+
+from soundproof.errors import InputError
+from soundproof.rows.values import explain
+from soundproof.validity.screen import Screen
+
+_option = functools.partial(typer.Option, rich_help_panel="Validity model")
+
+
+class GraderName(StrEnum):
+    kernel = "kernel"
+    validity = "validity"
+
+
+@dataclass(frozen=True)
+class Predicting:
+    screen: Annotated[
+        Path | None, _option(metavar="DIR", help="A model that scores attempts before Lean sees them.")
+    ] = None
+    screen_miss_rate: Annotated[
+        float | None, _option(metavar="R", help="Skip unlikely attempts, losing this share of valid proofs.")
+    ] = None
+    screen_audit: Annotated[
+        float | None, _option(metavar="R", help="Check this share of the unlikely anyway; 0.05 unless set.")
+    ] = None
+    grader: Annotated[
+        GraderName, _option(metavar="NAME", help="kernel, or validity: pay for a prediction, without Lean.")
+    ] = GraderName.kernel
+    validity_model: Annotated[Path | None, _option(metavar="DIR", help="For --grader validity.")] = None
+
+    def screen_settings(self) -> Screen | None:
+        if self.screen_audit is not None and self.screen_miss_rate is None:
+            raise InputError("--screen-audit needs --screen-miss-rate")
+        if self.screen is None:
+            if self.screen_miss_rate is not None:
+                raise InputError("--screen-miss-rate needs --screen")
+            return None
+        audit = {} if self.screen_audit is None else {"audit": self.screen_audit}
+        try:
+            return Screen(model=self.screen, miss_rate=self.screen_miss_rate, **audit)
+        except ValidationError as error:
+            cause = explain(error).replace("`miss_rate`:", "--screen-miss-rate")
+            raise InputError(cause.replace("`audit`:", "--screen-audit")) from None
