@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..model import Example, Job
-from .features import COUNT_BITS, NGRAMS, Features, extract
+from .features import NGRAMS, Features, extract
 from .tokens import Hashes, Tokens, tokenize
 
 _COUNT_FOLDS = 12
@@ -28,9 +28,10 @@ class Corpus:
             tokens.append(tokenize(row.lean))
             job.progress("reading", number + 1, len(rows))
         self.vocabulary = self._vocabulary(tokens)
+        self.bits = min(19, sum(len(each.word) for each in tokens).bit_length())
         self.features: list[Features] = []
         for each in tokens:
-            self.features.append(extract(each, self.vocabulary))
+            self.features.append(extract(each, self.vocabulary, self.bits))
             job.progress("finding n-grams", len(self.features), len(rows))
         ends = np.cumsum([len(each.word) for each in tokens])
         self.spans = [slice(end - len(each.word), end) for end, each in zip(ends, tokens, strict=True)]
@@ -54,7 +55,7 @@ class Corpus:
 
     def _count(self, job: Job) -> NDArray[np.uint8]:
         """For each n-gram, the theorems that have it in a valid row, and those that have it only in others."""
-        total = np.zeros((len(NGRAMS) << COUNT_BITS, 2), np.int32)
+        total = np.zeros((len(NGRAMS) << self.bits, 2), np.int32)
         folds = defaultdict(list)
         for rows in self.groups.values():
             good = self._slots(rows, True)
@@ -79,6 +80,6 @@ class Corpus:
         for rows in self.groups.values():
             good = self._slots(rows, True)
             for row in (row for row in rows if not self.valid[row]):
-                new = ~np.isin(self.features[row].slots[:, 0], good[good < 1 << COUNT_BITS])
+                new = ~np.isin(self.features[row].slots[:, 0], good[good < 1 << self.bits])
                 found[row] = self.spans[row].start + np.flatnonzero(new | ~new.any())
         return found

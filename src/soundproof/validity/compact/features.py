@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from .tokens import LETTER, NUMBER, PROOF, STATEMENT, Hashes, Ints, Matrix, Tokens
 
-COUNT_BITS = 19
 LINEAR_BITS = 18
 # Shapes below this stand for a kind of token, new or seen before; the rest are words of the vocabulary.
 RESERVED = 8
@@ -40,7 +39,8 @@ class Features:
     bag: NDArray[np.int32]
 
 
-def extract(tokens: Tokens, vocabulary: Hashes) -> Features:
+def extract(tokens: Tokens, vocabulary: Hashes, bits: int) -> Features:
+    """Each kind of n-gram has 2 ** `bits` slots in the table of counts."""
     columns = _columns(tokens, vocabulary)
     hashes = np.zeros((len(NGRAMS), len(tokens.word)), np.uint64)
     for row, names in zip(hashes, NGRAMS, strict=True):
@@ -48,11 +48,11 @@ def extract(tokens: Tokens, vocabulary: Hashes) -> Features:
             row ^= columns[name]
             row *= _MIXER
             row ^= row >> np.uint64(29)
-    slots = (hashes >> np.uint64(64 - COUNT_BITS)).astype(np.int32)
+    slots = (hashes >> np.uint64(64 - bits)).astype(np.int32)
     zoned = (hashes[_LINEAR] + tokens.zone.astype(np.uint64)) * _MIXER
     repeats = [column for row in _REPEATED for column in _repeats(slots[row], tokens.zone)]
     return Features(
-        slots=slots.T + (np.arange(len(NGRAMS), dtype=np.int32) << COUNT_BITS),
+        slots=slots.T + (np.arange(len(NGRAMS), dtype=np.int32) << bits),
         shapes=np.array([columns[name] for name in _EMBEDDED], np.int16).T,
         numbers=np.column_stack([tokens.numbers, np.log1p(np.array(repeats, np.float32).T)]),
         zone=tokens.zone,

@@ -50,7 +50,7 @@ class Compact:
         return np.array([self._score(text) for text in texts], np.float64)
 
     def _score(self, text: str) -> float:
-        features = extract(tokenize(text), self.weights["vocabulary"])
+        features = extract(tokenize(text), self.weights["vocabulary"], int(self.weights["bits"]))
         counts = self.weights["counts"].take(features.slots, axis=0)
         faults = layers(self.weights, token_inputs(features.numbers, counts), features.shapes)[-1]
         linear = linear_score(self.weights, features.bag)

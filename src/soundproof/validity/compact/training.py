@@ -33,7 +33,7 @@ def fit(rows: Sequence[Example], folder: Path, job: Job) -> dict[str, Any]:
         forest = fit_forest(summaries, corpus.valid, job.seed)
         job.progress("trees", 1, 1)
     weights: dict[str, Any] = {"version": VERSION, "vocabulary": corpus.vocabulary, "counts": corpus.table}
-    np.savez_compressed(folder / FILE, **{**weights, **lower, **forest})
+    np.savez_compressed(folder / FILE, bits=corpus.bits, **{**weights, **lower, **forest})
     return {
         "description": "boosted trees over a token network, a linear model and n-gram counts",
         "tokens": {"head": HEAD, "tail": TAIL, "vocabulary": len(corpus.vocabulary)},
@@ -103,6 +103,10 @@ def fit_forest(summaries: Matrix, valid: NDArray[np.bool_], seed: int) -> Arrays
         early_stopping=False,
         random_state=seed,
     ).fit(summaries, valid)
+    return export_forest(model)
+
+
+def export_forest(model: HistGradientBoostingClassifier) -> Arrays:
     # scikit-learn has no public way to export these trees but pickle.
     trees = [each[0].nodes for each in model._predictors]
     sizes = [len(tree) for tree in trees]
@@ -110,9 +114,9 @@ def fit_forest(summaries: Matrix, valid: NDArray[np.bool_], seed: int) -> Arrays
     children = np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(roots, sizes)[:, None]
     return {
         "roots": roots,
-        "depth": np.array(_DEPTH),
+        "depth": nodes["depth"].max(),
         "feature": nodes["feature_idx"],
         "cut": nodes["num_threshold"],
         "children": np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children).ravel(),
-        "value": nodes["value"],
+        "value": nodes["value"] + model._baseline_prediction.item() / len(trees),
     }
