@@ -41,7 +41,7 @@ def _read(data: Path) -> Iterator[str]:
 
 
 def _starter_files() -> Iterator[str]:
-    """Several proofs to a file, since one is far shorter than a prover's attempt."""
+    """Several proofs to a file, to stand for a prover's long attempts."""
     proofs = [attempt.proof for attempt in starter.valid_attempts() + starter.wrong_attempts()]
     chance = random.Random(0)
     while True:

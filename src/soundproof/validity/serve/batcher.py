@@ -6,6 +6,8 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 
+from ...errors import SoundproofError
+
 Predict = Callable[[Sequence[str]], Iterable[float]]
 _log = logging.getLogger(__name__)
 
@@ -45,10 +47,15 @@ class Batcher:
         except Exception as error:
             if len(texts) == 1:
                 _log.exception("the model failed on a text of %d characters", len(texts[0]))
-                cause = "ran out of memory" if isinstance(error, MemoryError) else "failed"
-                return [Unscored(f"the model {cause} on this text; the server's log says more")]
+                return [Unscored(f"the model failed on this text: {_cause(error)}")]
         half = len(texts) // 2
         return self._score(texts[:half]) + self._score(texts[half:])
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "ran out of memory"
+    return str(error) if isinstance(error, SoundproofError) else "the server's log says why"
 
 
 def _checked(probability: float) -> float | Unscored:
