@@ -6,10 +6,24 @@ INTEGRATION_TESTS := $(INTEGRATIONS:%=test-%)
 INTEGRATION_PYTHON ?= 3.12
 VENVS ?= .venvs
 
-.PHONY: demo test test-integrations $(INTEGRATION_TESTS) lint setup
+.PHONY: demo test test-integrations $(INTEGRATION_TESTS) lint setup validity
 
 demo: setup
 	$(BIN)/soundproof demo
+
+# From nothing to a served model. Run it again to resume.
+VALIDITY ?= build/validity
+ROWS ?= 24000
+
+validity: $(VALIDITY)/model/card.json
+	$(BIN)/soundproof validity eval "$(VALIDITY)/model" "$(VALIDITY)/data.jsonl"
+	$(BIN)/soundproof validity serve "$(VALIDITY)/model"
+
+$(VALIDITY)/data.jsonl.manifest.json: | setup
+	$(BIN)/soundproof validity data --rows $(ROWS) --timeout 5 --out "$(VALIDITY)/data.jsonl"
+
+$(VALIDITY)/model/card.json: $(VALIDITY)/data.jsonl.manifest.json | setup
+	$(BIN)/soundproof validity train "$(VALIDITY)/data.jsonl" --out "$(VALIDITY)/model" $(if $(wildcard $@),--overwrite)
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile

@@ -6,6 +6,7 @@ import typer
 
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.options import guarded
+from soundproof.cli.validity_data import data
 from soundproof.cli.validity_eval import eval_
 from soundproof.cli.validity_serve import export, selfcheck, serve
 from soundproof.cli.validity_train import train
@@ -15,6 +16,7 @@ validity = typer.Typer(
 )
 
 _COMMANDS: tuple[Callable[..., None], ...] = ()
+_COMMANDS += (data,)
 _COMMANDS += (train,)
 _COMMANDS += (eval_,)
 _COMMANDS += (serve, export, selfcheck)

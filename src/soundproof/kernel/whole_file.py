@@ -14,6 +14,7 @@ from soundproof.kernel.source.lexer import mask
 from soundproof.kernel.usage import OverLimit
 from soundproof.task import Limits
 
+USES_SORRY = "it uses `sorry`"
 _TRIES = 2
 _MAX_WARNINGS = 32
 _REPORTED = re.compile(r"\Adeclaration uses .sorry.|\A`.*` leaves this goal as `sorry`")
@@ -57,9 +58,7 @@ def compile_file(pool: Pool, source: str, limits: Limits, cancelled: Cancelled) 
                 None if report.failure == "hand_over" else False, describe(report.errors()[:1]), seconds
             )
         return (
-            Compiled(False, "it uses `sorry`", seconds)
-            if _has_sorry(report, text)
-            else Compiled(True, "", seconds)
+            Compiled(False, USES_SORRY, seconds) if _has_sorry(report, text) else Compiled(True, "", seconds)
         )
     return Compiled(None, fault)
 

@@ -23,7 +23,7 @@ Split = Literal["train", "calibration", "test"]
 
 _TOKEN = re.compile(r"[\w'!?]+|:=|\S")
 _BINDER = re.compile(r"(?:[({⦃∀∃]|\bfun\b)\s*+((?:[^\W\d][\w']*+\s*+){1,32}+)(?=:(?!:)|,|=>|↦)")
-_SPELLINGS = {"->": "→", "<->": "↔", "<=": "≤", ">=": "≥", "/\\": "∧", "\\/": "∨", "ℕ": "Nat", "ℤ": "Int"}  # noqa: RUF001
+_SPELLINGS = {"->": "→", "<->": "↔", "<=": "≤", ">=": "≥", "/\\": "∧", "\\/": "∨", "ℕ": "Nat", "ℤ": "Int"}
 _SPELLINGS |= {"↦": "=>", "{": "(", "}": ")", "⦃": "(", "⦄": ")", DOCSTRING: " "}
 _SPELT = re.compile("|".join(map(re.escape, _SPELLINGS)))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from soundproof.kernel.whole_file import Compiled
@@ -30,20 +30,25 @@ def grow(
     seed: Seed, variants: int, mutations: dict[str, Edit], label: Callable[[str], Compiled], random: Random
 ) -> Family:
     """An invalid seed gets one harmless variant at most, since a mutant of it would teach nothing."""
+    if seed.readings:
+        files = (seed.lean, *seed.readings)
+        seed = replace(seed, lean=next((lean for lean in files if label(lean).valid), seed.lean))
     family = Family(seed, label(seed.lean))
 
     def keep(lean: str, found: Compiled, mutation: str | None, edits: list[str]) -> None:
         if found.valid is None:
             family.unlabelled.append(found.message)
             return
-        first = family.rows[0] if family.rows else seed
-        about = {"theorem": first.theorem, "split": first.split, "source": seed.source, "mutation": mutation}
-        row = {"lean": lean, "valid": found.valid, "seconds": found.seconds, "edits": edits}
-        family.rows.append(Labelled.model_validate(row | about))
+        theorem = family.rows[0].theorem if family.rows else seed.theorem
+        row = {"theorem": theorem, "source": seed.source, "mutation": mutation, "edits": edits}
+        labelled = {"lean": lean, "valid": found.valid, "seconds": found.seconds}
+        family.rows.append(
+            Labelled.model_validate((seed.given.model_dump() if seed.given else row) | labelled)
+        )
 
     if seed.must_compile and family.label.valid is False:
         return family
-    keep(seed.lean, family.label, seed.mutation, [])
+    keep(seed.lean, family.label, None, [])
     if not family.rows or not (original := Draft.of(seed.lean)):
         return family
     wanted = variants if family.label.valid else min(variants, 1)

@@ -150,7 +150,7 @@ _EDITS: dict[str, Edit] = {
         *(
             (f" {re.escape(old)} ", f" {new} ")
             for old, new in ("+-", "-+", "*+", "<≤", "≤<", "=≠", "∧∨", "∨∧")
-        ),  # noqa: RUF001
+        ),
         (" <;> ", "; "),
     ),
     "indentation": rewriting((r"\n  (?= *\S)", r"\n ¦\n    ")),

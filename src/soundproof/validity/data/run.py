@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import hashlib
 import json
-import re
-from collections import Counter, deque
-from collections.abc import Callable, Collection, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import asdict, dataclass, field
+import threading
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from soundproof.errors import InputError
+from soundproof.kernel.source.commands import split_commands
+from soundproof.kernel.source.lexer import mask
+from soundproof.kernel.whole_file import Compiled
 from soundproof.rows.write import is_parquet, replacing, write_values
+from soundproof.task import Task
+from soundproof.tasks.lean_outline import THEOREMS
 from soundproof.validity.data.draft import Draft
 from soundproof.validity.data.grow import Family, grow
 from soundproof.validity.data.journal import Journal
 from soundproof.validity.data.mutants import Mutator
+from soundproof.validity.data.prefixes import prefix_tasks
 from soundproof.validity.data.seed import Seed, Source
+from soundproof.validity.data.tally import Tally
 from soundproof.validity.rows import Labelled, theorem_key
 
 if TYPE_CHECKING:
@@ -39,58 +46,6 @@ class Plan:
     seed: int = 0
 
 
-@dataclass
-class Tally:
-    rows: list[Labelled] = field(default_factory=list)
-    dropped: Counter[str] = field(default_factory=Counter)
-    unlabelled: Counter[str] = field(default_factory=Counter)
-    compared: int = 0
-    disagreements: list[dict[str, Any]] = field(default_factory=list)
-    compiled: int = 0
-    """Files that Lean compiled in this run."""
-    _texts: set[str] = field(default_factory=set)
-
-    def add(self, family: Family) -> list[Labelled]:
-        """Returns the rows that are new."""
-        seed, label = family.seed, family.label
-        self.unlabelled.update(family.unlabelled)
-        if seed.must_compile and label.valid is False:
-            self.dropped["do not compile on their own"] += 1
-        if seed.given is not None and label.valid is not None:
-            self.compared += 1
-            if seed.given != label.valid:
-                found = {"place": seed.place, "given": seed.given, "lean": label.valid}
-                self.disagreements.append(found | {"message": label.message})
-        new = []
-        for row in family.rows:
-            if (text := re.sub(r" +$", "", row.lean, flags=re.MULTILINE).strip("\n")) in self._texts:
-                self.dropped["duplicates"] += 1
-            else:
-                self._texts.add(text)
-                new.append(row)
-        return new
-
-    def counts(self) -> dict[str, Any]:
-        def by(key: Callable[[Labelled], str]) -> dict[str, dict[str, int]]:
-            pairs = Counter((key(row), row.valid) for row in self.rows)
-            return {
-                name: {"valid": pairs[name, True], "invalid": pairs[name, False]} for name, _ in sorted(pairs)
-            }
-
-        return {
-            "rows": len(self.rows),
-            "valid": sum(row.valid for row in self.rows),
-            "theorems": len({row.theorem for row in self.rows}),
-            "by_split": by(lambda row: row.split),
-            "by_source": by(lambda row: row.source),
-            "by_mutation": by(lambda row: row.mutation or "none"),
-            "dropped": dict(self.dropped),
-            "unlabelled": dict(self.unlabelled),
-            "compared": self.compared,
-            "disagreements": self.disagreements,
-        }
-
-
 def make_data(
     engine: Engine,
     project: Project,
@@ -99,14 +54,19 @@ def make_data(
     plan: Plan,
     out: Path,
     observer: Observer,
+    prefixes: Path | None = None,
 ) -> Tally:
     """Writes `out`, its manifest and its journal. JSON Lines can be read while they grow."""
     parquet = is_parquet(out)
     log, manifest = (out.with_name(f"{out.name}.{ending}") for ending in ("journal", "manifest.json"))
     if out.exists() and not log.exists():
         raise InputError(f"{out} exists and is not from an earlier run; give another --out")
+    if lost := _recorded(manifest) - {each.facts["name"] for each in sources}:
+        raise InputError(f"{out} has rows from {min(lost)}, which would be lost; give another --out")
     tally = Tally()
-    seeds = _ordered(sources, {theorem_key(s.lean) for each in exclusions for s in each.seeds}, plan, tally)
+    seeds = _ordered(
+        sources, {key for each in exclusions for seed in each.seeds for key in _statements(seed)}, plan, tally
+    )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with closing(Journal(log, project.fingerprint(), engine.compile)) as journal:
@@ -123,6 +83,13 @@ def make_data(
                             file.flush()
                     if len(tally.rows) == plan.rows:
                         break
+            if not tally.rows:
+                out.unlink()
+                raise InputError(_why_empty(tally))
+            if prefixes:
+                tasks = list(prefix_tasks(tally.rows, journal, plan.seed))
+                write_values(prefixes, tasks, Task)
+                tally.prefixes = len(tasks)
             tally.compiled = journal.compiled
         if parquet:
             write_values(out, tally.rows, Labelled)
@@ -144,11 +111,36 @@ def make_data(
     return tally
 
 
-def _ordered(sources: Sequence[Source], excluded: Collection[str], plan: Plan, tally: Tally) -> list[Seed]:
+def _recorded(manifest: Path) -> set[str]:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return {each["name"] for each in json.loads(manifest.read_bytes())["sources"]}
+    return set()
+
+
+def _why_empty(tally: Tally) -> str:
+    causes = [f"{count:,} got no label, as {cause}" for cause, count in tally.unlabelled.most_common(1)]
+    causes += [f"{count:,} {cause}" for cause, count in tally.dropped.items()]
+    advice = ". Give a built project with --project" * any("imports" in cause for cause in tally.unlabelled)
+    return f"no row is left: {'; '.join(causes)}{advice}"
+
+
+def _keys(seed: Seed) -> set[str]:
+    """Of what it proves and of what it was asked to."""
+    return {theorem_key(text) for text in (seed.lean, seed.about) if text}
+
+
+def _statements(seed: Seed) -> set[str]:
+    """On an exclusion list, every theorem of a file counts."""
+    text = seed.about or seed.lean
+    theorems = [each for each in split_commands(text, mask(text)) if each.keyword in THEOREMS]
+    return _keys(seed) | {theorem_key(text[each.keyword_at : each.end]) for each in theorems}
+
+
+def _ordered(sources: Sequence[Source], excluded: set[str], plan: Plan, tally: Tally) -> list[Seed]:
     """Shuffled, so that a run which stops early has a fair sample. A small source is never crowded out."""
     places = []
     for source in sources:
-        kept = [seed for seed in source.seeds if not excluded or theorem_key(seed.lean) not in excluded]
+        kept = [seed for seed in source.seeds if not excluded or excluded.isdisjoint(_keys(seed))]
         if len(kept) < len(source.seeds):
             tally.dropped["on an exclusion list"] += len(source.seeds) - len(kept)
         if plan.rows:
@@ -161,14 +153,22 @@ def _families(seeds: list[Seed], plan: Plan, journal: Journal, workers: int) -> 
     mutations = Mutator(filter(None, (Draft.of(seed.lean) for seed in seeds if plan.variants))).edits
     pending: deque[Future[Family]] = deque()
     threads = ThreadPoolExecutor(workers)
+    stopped = threading.Event()
+
+    def label(lean: str) -> Compiled:
+        if stopped.is_set():
+            raise CancelledError
+        return journal.label(lean)
+
     try:
         for seed in seeds:
             random = Random(f"{plan.seed}\n{seed.lean}".encode(errors="surrogatepass"))
             variants = plan.variants if seed.most_variants is None else min(plan.variants, seed.most_variants)
-            pending.append(threads.submit(grow, seed, variants, mutations, journal.label, random))
+            pending.append(threads.submit(grow, seed, variants, mutations, label, random))
             if len(pending) > workers * _AHEAD:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
+        stopped.set()
         threads.shutdown(cancel_futures=True)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from soundproof.validity.rows import Labelled
+
 
 @dataclass(frozen=True)
 class Seed:
@@ -13,11 +15,13 @@ class Seed:
     must_compile: bool = False
     """We wrote it, so a failure is ours and says nothing of provers."""
     most_variants: int | None = None
-    given: bool | None = None
-    """The label that it came with."""
+    given: Labelled | None = None
+    """The row that it came as, if it has a label already."""
     theorem: str | None = None
-    split: str | None = None
-    mutation: str | None = None
+    readings: tuple[str, ...] = ()
+    """Other ways to make a file of the same reply. One that compiles is preferred."""
+    about: str = ""
+    """The challenge that it answers."""
     place: str = ""
 
 

@@ -1,0 +1,113 @@
+"""`soundproof validity data`: Lean files, each labelled by compiling it."""
+
+from __future__ import annotations
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from soundproof.cli import options
+from soundproof.cli.options import say
+from soundproof.errors import InputError
+from soundproof.rows.write import is_parquet
+
+if TYPE_CHECKING:
+    from soundproof.validity.data.tally import Tally
+
+_BUILT_IN_ROWS = 24_000
+_SOURCES = (
+    "Task files, run folders, labelled rows to check, lean-workbook, goedel-pset or numinamath-lean. "
+    "Without any, `init` and `starter`."
+)
+
+
+def data(
+    sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]...", help=_SOURCES)] = None,
+    *,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the rows go: .jsonl or .parquet.")],
+    rows: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help=f"Stop at N rows; {_BUILT_IN_ROWS:,} without a source."),
+    ] = None,
+    variants: Annotated[int, typer.Option(metavar="N", min=0, help="Edited copies of a valid proof.")] = 7,
+    exclude: Annotated[
+        list[str] | None, typer.Option(metavar="SOURCE", help="Leave out the statements of this source.")
+    ] = None,
+    sample: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Rows to take of a statement pool.")
+    ] = 50_000,
+    prefix_tasks: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write begun proofs as tasks for `rollout`.")
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="Chooses theorems and edits.")] = 0,
+    workers: options.Workers = None,
+    project: options.Project = None,
+    timeout: options.Timeout = None,
+    memory: options.Memory = None,
+    sandbox: options.Sandbox = options.SandboxMode.auto,
+    no_sandbox: options.NoSandbox = False,
+) -> None:
+    """Label Lean files by compiling them. Run it again to resume. Exits with 1 if a given label is wrong."""
+    from soundproof.cli.display import Display
+    from soundproof.kernel.project import load_project
+    from soundproof.validity.data.run import Plan, make_data
+    from soundproof.validity.data.sources import read_source
+
+    taken = [Path(each).resolve() for each in (*(sources or ()), *(exclude or ()))]
+    for path in filter(None, (out, prefix_tasks)):
+        is_parquet(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is named twice; an output needs a file of its own")
+        taken.append(path.resolve())
+    lean = options.Lean(
+        workers=workers,
+        project=project,
+        timeout=timeout,
+        memory=memory,
+        sandbox=sandbox,
+        no_sandbox=no_sandbox,
+    )
+    plan = Plan(rows or (None if sources else _BUILT_IN_ROWS), variants, seed)
+    with options.make_engine((), lean) as engine, closing(Display("labelling", "labelled")) as display:
+        built = load_project(project)
+        found = [read_source(each, built, seed, sample) for each in sources or ("init", "starter")]
+        lists = [read_source(each, built, seed) for each in exclude or ()]
+        problems = [problem for each in (*found, *lists) for problem in each.problems]
+        for problem in problems[:100]:
+            say(problem, err=True)
+        started = time.monotonic()
+        try:
+            tally = make_data(engine, built, found, lists, plan, out, display, prefix_tasks)
+        except KeyboardInterrupt:
+            say("Stopped. Run the same command to resume.", err=True)
+            raise
+    _summarise(tally, out, time.monotonic() - started)
+    if prefix_tasks:
+        say(f"{'prefixes':<12} {tally.prefixes:,} tasks in {prefix_tasks}")
+    if problems:
+        say(f"{len(problems):,} rows could not be read", err=True)
+    if plan.rows and len(tally.rows) < plan.rows:
+        say(f"warning: the sources give fewer than {plan.rows:,} rows", err=True)
+    raise typer.Exit(2 if problems else 1 if tally.disagreements else 0)
+
+
+def _summarise(tally: Tally, out: Path, seconds: float) -> None:
+    counts = tally.counts()
+    for each in tally.disagreements:
+        why = " ".join(each["message"].split())[:200]
+        say(
+            f"{each['place']}: labelled "
+            + (f"valid, but Lean says: {why}" if each["given"] else "invalid, but it compiles")
+        )
+    say(f"{'rows':<12} {counts['rows']:,} on {counts['theorems']:,} theorems, in {out}")
+    say(f"{'valid':<12} {counts['valid']:,} ({counts['valid'] / counts['rows']:.1%})")
+    say(f"{'compiled':<12} {tally.compiled:,} files, {tally.compiled / seconds:.1f} a second")
+    for cause, count in tally.dropped.most_common():
+        say(f"{'dropped':<12} {count:,} {cause}")
+    for cause, count in tally.unlabelled.most_common(10):
+        say(f"{'no label':<12} {count:,}: {cause}")
+    if tally.compared:
+        say(f"{'disagree':<12} {len(tally.disagreements):,} of {tally.compared:,} given labels")
