@@ -38,6 +38,13 @@ def test_short_groups_neither_end_the_curve_nor_leave_it(tmp_path):
     assert (found["nulls"], found["tasks_with_signal"]) == (1, 3)
 
 
+def test_the_interval_of_a_coin_is_the_binomial_one(tmp_path):
+    pairs = [graded(str(i), "x", STATUS[str(i % 2)]) for i in range(100)]
+    run = Run(run_folder(tmp_path / "run", [lean(str(i)) for i in range(100)], pairs))
+    mean = statistics(run)["mean_reward"]
+    assert (mean["low"], mean["value"], mean["high"]) == pytest.approx((0.4, 0.5, 0.6), abs=0.011)
+
+
 def test_a_later_verdict_replaces_a_null_and_a_torn_line_is_passed_over(tmp_path):
     path = mixed_run(tmp_path / "run")
     later = graded("lost", "", attempt_id="a6", message="\ud800")[1]

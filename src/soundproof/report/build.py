@@ -17,6 +17,7 @@ from soundproof.rows.write import replacing
 from soundproof.runs import Run, summary
 from soundproof.runs.numbers import Json
 from soundproof.runs.outcomes import tone
+from soundproof.tasks.read import collector_paused
 
 _CHARACTERS = 40_000_000
 
@@ -72,7 +73,8 @@ def write_report(out: Path, runs: Sequence[Run], contents: Contents) -> list[str
 
 def _attempts(run: Run, contents: Contents, room: int, notices: list[str]) -> dict[str, list[Json]]:
     """The attempts to show, by task, in the order of their samples and turns."""
-    chosen = ranked(run.samples, contents.max_attempts)
+    with collector_paused():
+        chosen = ranked(run.samples, contents.max_attempts)
     entries = [entry for sample in chosen for entry in sample]
     fetched = dict(zip(entries, run.fetch(entries), strict=True))
     digests = {verdict.digest for verdict, _ in fetched.values() if verdict.digest}

@@ -10,7 +10,9 @@ from statistics import fmean, median_high
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from soundproof.audit.estimate import estimate, ratio
+import numpy as np
+
+from soundproof.audit.estimate import NO_SPREAD, RESAMPLES, Estimate
 from soundproof.runs.outcomes import tone
 from soundproof.runs.run import Run
 
@@ -76,7 +78,15 @@ def _statistics(run: Run) -> Json:
 
 def _means(tasks: Sequence[dict[str, float]], names: Sequence[str]) -> Json:
     """Each figure's mean over the tasks, with the interval from resampling them."""
-    figures = {name: ratio(name, "tasks", "nothing was graded") for name in names}
+    if len(tasks) < 2:
+        note = "one task gives no interval" if tasks else "nothing was graded"
+        return {name: asdict(Estimate(tasks[0][name] if tasks else None, note=note)) for name in names}
+    # In NumPy, since `audit.estimate` takes as long over thousands of tasks as reading their verdicts.
+    table, size = np.array([[task[name] for task in tasks] for name in names]), len(tasks)
+    draw = np.random.default_rng(0).integers
+    resamples = [table.take(draw(size, size=size), axis=1).mean(axis=1) for _ in range(RESAMPLES)]
+    bounds = np.quantile(resamples, [0.025, 0.975], axis=0).T.tolist()
     return {
-        name: asdict(each) for name, each in estimate([t | {"tasks": 1} for t in tasks], figures, 0).items()
+        name: asdict(Estimate(fmean(row), low, high, NO_SPREAD if high - low < 1e-9 else None))
+        for name, row, (low, high) in zip(names, table.tolist(), bounds, strict=True)
     }

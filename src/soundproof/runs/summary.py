@@ -27,7 +27,8 @@ def _estimated(label: str, figure: Json, form: str) -> Json:
     value, low, high = (
         None if figure[n] is None else format(figure[n], form) for n in ("value", "low", "high")
     )
-    return {"label": label, "value": value or "–", "note": low and f"95%: {low} to {high}"}
+    note = "no spread between tasks" if low and figure["note"] else low and f"95%: {low} to {high}"
+    return {"label": label, "value": value or "–", "note": note}
 
 
 def _share(label: str, part: int, whole: int, noun: str) -> Json:
