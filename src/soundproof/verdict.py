@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,11 +9,6 @@ from pydantic import Field, model_validator
 from soundproof.task import Attempt, Format, Value
 
 Status = Literal["accepted", "partial", "rejected", "error"]
-
-
-def text_key(text: str) -> str:
-    """A short hash, by which a text is known again."""
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
 def check_reward(status: Status, reward: float | None) -> None:
@@ -91,8 +85,6 @@ class Verdict(Value):
     audited: Literal[True] | None = None
     """A screen would have skipped the attempt, and Lean checked it as a random sample."""
     diagnostics: tuple[Diagnostic, ...] = ()
-    compiled: str | None = Field(default=None, exclude_if=lambda key: key is None)
-    """The `text_key` of the Lean that the diagnostics are about. A reply can be read in several ways."""
     warnings: tuple[str, ...] = ()
     """What the operator should know about the task, such as a hole without a constraint."""
     toolchain: str | None = None

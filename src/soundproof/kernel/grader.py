@@ -19,7 +19,7 @@ from soundproof.kernel.trial import Outcome, Trial
 from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.submission import BadSubmission, check_files
 from soundproof.task import Attempt, Limits, Task
-from soundproof.verdict import Verdict, text_key
+from soundproof.verdict import Verdict
 
 # A crash gets one more try. A SIGKILL, which comes from outside the sandbox, gets more.
 _CRASHES, _TRIES = 2, 6
@@ -84,7 +84,6 @@ class KernelGrader:
             if name not in task.hole_constraints
         )
         evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
-        verdict = verdict.model_copy(update={"compiled": text_key(outcome.text) if outcome.header else None})
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
 
     def compile(self, source: str, cancelled: Cancelled) -> Compiled:
