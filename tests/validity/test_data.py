@@ -133,7 +133,7 @@ def test_given_labels_are_checked(tmp_path):
 
 def test_continuations_of_a_prefix_keep_their_theorem(make, tasks, engine, tmp_path):
     make(tasks, variants=0, prefixes=tmp_path / "prefixes.jsonl")
-    (begun,) = load_tasks(tmp_path / "prefixes.jsonl")
+    begun = load_tasks(tmp_path / "prefixes.jsonl")[0]
     assert begun.challenge.startswith(STATEMENT + "  rw [Nat.add_zero]\n") and not begun.reference
     replies = iter([begun.challenge.replace("sorry", step) for step in ("omega", "exact h h")])
     with Engine([begun], workers=1) as grader, ScriptedJudge(lambda _: next(replies)) as policy:

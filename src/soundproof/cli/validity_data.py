@@ -25,7 +25,7 @@ _SOURCES = (
 
 
 def data(
-    sources: Annotated[list[str] | None, typer.Argument(metavar="[SOURCE]...", help=_SOURCES)] = None,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=_SOURCES)] = None,
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the rows go: .jsonl or .parquet.")],
     rows: Annotated[

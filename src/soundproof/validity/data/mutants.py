@@ -10,7 +10,8 @@ from random import Random
 from soundproof.kernel.source.lexer import mask
 from soundproof.validity.data.draft import NAME, Draft, Edit, rewriting, word
 
-_LEMMA = rf"(?=[\w'.?!]*[a-z?!]_[a-z])(?!simp_|all_goals|any_goals|by_cases|rename_i|ac_rfl|norm_|\w+_mod_cast){NAME}"
+_TACTIC = r"simp_|all_goals|any_goals|by_cases|rename_i|ac_rfl|norm_|\w+_mod_cast"
+_LEMMA = rf"(?=[\w'.?!]*[a-z?!]_[a-z])(?!{_TACTIC}){NAME}"
 _LOCAL = word(r"h[\w']?|ih[\w']?|this|[a-gi-z][₀-₉']?|[xyz]s")
 _LINE = r"\n( +)([a-z·][^\n]*)"
 _ITEM = r"[^\[\],⟨⟩()\n]+"
