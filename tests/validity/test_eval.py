@@ -5,8 +5,10 @@ import random
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
-from soundproof import InputError
+from soundproof import InputError, write_values
+from soundproof.cli import app
 from soundproof.validity.evaluate import evaluate, plots, show
 from soundproof.validity.folder import Calibration, Card, theorem_hash
 from soundproof.validity.model import Model
@@ -85,6 +87,19 @@ def test_seen_theorems_are_found_by_name_or_statement_and_set_apart():
     assert found.warnings[1].startswith("1 OF THE 40 TEST THEOREMS SET THE MODEL'S THRESHOLD")
     assert "no baselines" in found.warnings[2]
     assert (found.seen_theorems, found.unseen.theorems, found.held_out.rows) == (3, 37, 40)
+
+
+def test_the_command_keeps_its_json_clean_and_warns_of_training_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("soundproof.validity.model.load_model", lambda folder: model())
+    write_values(data := tmp_path / "data.jsonl", ROWS[:30])
+    command = ["validity", "eval", "m", str(data)]
+    result = CliRunner().invoke(app, [*command, "--json", "--split", "all"])
+    assert json.loads(result.stdout)["seen_theorems"] == 1
+    assert "1 OF THE 10 TEST THEOREMS WERE TRAINED ON" in result.stderr
+    write_values(data, ROWS[:3])
+    result = CliRunner().invoke(app, command)
+    assert result.exit_code == 2
+    assert "--split all" in result.stderr
 
 
 def test_one_class_is_refused():

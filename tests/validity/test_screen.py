@@ -1,15 +1,28 @@
 """The screen and the validity grader, with real Lean behind a model whose opinions the test chooses."""
 
+import asyncio
 import json
 import random
 
 import numpy as np
 import pytest
+from scripted_judge import ScriptedJudge
 from typer.testing import CliRunner
 
-from soundproof import Attempt, Engine, InputError, Screen, Task, Verdict, load_verdicts, write_values
+from soundproof import (
+    Attempt,
+    Engine,
+    InputError,
+    Screen,
+    Task,
+    Verdict,
+    load_verdicts,
+    roll_out,
+    write_values,
+)
 from soundproof.cli import app
 from soundproof.feedback import feedback
+from soundproof.rollout.folder import Folder
 from soundproof.validity import grader
 from soundproof.validity.files import whole_files
 from soundproof.validity.folder import Calibration, Card
@@ -51,7 +64,7 @@ def attempt(proof, task="t", **more):
 
 def test_the_screen_withholds_rewards_and_never_grants_one(engine):
     proofs = "rfl -- unlikely", "exact h -- likely", "It is unlikely.\n```lean\nrfl\n```", "rfl -- crash"
-    skipped, wrong, chatty, unscored = engine.grade_many(map(attempt, proofs))
+    skipped, wrong, chatty, unscored = asyncio.run(engine.agrade_many(map(attempt, proofs)))
     assert (skipped.reward, skipped.reason, skipped.kernel_checked) == (0, "screened", False)
     assert skipped.probability < 0.01 < 0.99 < wrong.probability
     assert (wrong.reason, wrong.kernel_checked) == ("compile_error", None)
@@ -64,6 +77,16 @@ def test_what_is_never_skipped(engine):
     root = f"import Submission.A\n{STATEMENT} := a n -- unlikely"
     files = {"Submission/A.lean": "theorem a (n : Nat) : n + 0 = n := rfl"}
     assert engine.grade(attempt(root, files=files)).reward == 1
+
+
+def test_a_rollout_will_not_repair_without_leans_errors(engine, tmp_path):
+    with ScriptedJudge(lambda request: "rfl -- unlikely") as policy:
+        run = {"model": "m", "server": policy.url}
+        with pytest.raises(InputError, match="repair turns"):
+            roll_out(engine, tmp_path, repair_turns=1, **run)
+        roll_out(engine, tmp_path, **run)
+    assert {each.reason for each in Folder(tmp_path).verdicts()} == {"screened", "broken_task"}
+    assert "miss rate 0.1" in Folder(tmp_path).info().settings.predictor
 
 
 def test_the_likeliest_attempt_is_checked_first(engine):
@@ -88,7 +111,7 @@ def test_grade_reports_the_audit_and_resumes_only_under_the_same_screen(tmp_path
     write_values(tmp_path / "t.jsonl", [TASK])
     proofs = [f"rfl -- unlikely {n}" for n in (1, 2, 3, 3)] + ["exact h -- unlikely"]
     write_values(tmp_path / "a.jsonl", map(attempt, proofs))
-    paths = [str(tmp_path / name) for name in ("t.jsonl", "a.jsonl", "v.jsonl")]
+    paths = [str(tmp_path / name) for name in ("t.jsonl", "a.jsonl", "v.parquet")]
     command = ["grade", *paths[:2], "--out", paths[2]]
     screen = ["--screen", "m", "--screen-miss-rate", "0.1", "--screen-audit", "1"]
     said = CliRunner().invoke(app, command + screen).output

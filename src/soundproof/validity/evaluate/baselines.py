@@ -70,11 +70,13 @@ def _tokens(text: str) -> list[str]:
 
 
 def _regression(features: Sequence[object], train: Examples, tune: Examples) -> Prediction:
-    """Logistic regression, with the penalty and threshold that do best on the tuning rows."""
+    """Logistic regression, with its penalty, calibration and threshold from the tuning rows."""
     fitting, tuning, tested = features
     tried = []
     for strength in _STRENGTHS:
         model = LogisticRegression(C=strength, solver="liblinear", random_state=0).fit(fitting, train.valid)
-        tried.append((*best_threshold(tune.valid, model.predict_proba(tuning)[:, 1]), model))
-    _, threshold, model = max(tried, key=lambda each: each[0])
-    return Prediction(model.predict_proba(tested)[:, 1], threshold)
+        known, unknown = (model.decision_function(rows)[:, None] for rows in (tuning, tested))
+        platt = LogisticRegression(C=100).fit(known, tune.valid)
+        f1, threshold = best_threshold(tune.valid, platt.predict_proba(known)[:, 1])
+        tried.append((f1, Prediction(platt.predict_proba(unknown)[:, 1], threshold)))
+    return max(tried, key=lambda each: each[0])[1]

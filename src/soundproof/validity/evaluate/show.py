@@ -52,10 +52,16 @@ def _parts(title: str, parts: Mapping[str, Scores]) -> list[str]:
     if len(parts) < 2:
         return []
     others = [name for name in next(iter(parts.values())).figures if name not in (MODEL, "majority")]
-    rows = [(title, "rows", "valid", "accuracy", "AUC", "macro F1", *(f"{name} F1" for name in others))]
+    columns = {f"{name} F1": (name, "macro_f1") for name in others}
+    columns |= {f"{name} accuracy": (name, "accuracy") for name in others[-1:]}
+    rows = [(title, "rows", "valid", "accuracy", "AUC", "macro F1", *columns)]
     for label, scores in parts.items():
         ours = scores.figures[MODEL]
-        plain = [ours["accuracy"], ours["auc"], *(scores.figures[name]["macro_f1"] for name in others)]
+        plain = [
+            ours["accuracy"],
+            ours["auc"],
+            *(scores.figures[name][key] for name, key in columns.values()),
+        ]
         accuracy, auc, *theirs = (_cell(Estimate(each.value)) for each in plain)
         counts = f"{scores.rows:,}", f"{scores.valid / scores.rows:.0%}"
         rows.append((" ".join(label.split()), *counts, accuracy, auc, _cell(ours["macro_f1"]), *theirs))
