@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..model import Example, Job
 from .features import NGRAMS, Features, extract
-from .tokens import Hashes, Tokens, tokenize
+from .tokens import PROOF, Hashes, Tokens, tokenize
 
 _COUNT_FOLDS = 12
 _VOCABULARY = 600
@@ -36,6 +36,7 @@ class Corpus:
         ends = np.cumsum([len(each.word) for each in tokens])
         self.spans = [slice(end - len(each.word), end) for end, each in zip(ends, tokens, strict=True)]
         self.numbers = np.concatenate([each.numbers for each in self.features], dtype=np.float16)
+        self.in_proof = np.concatenate([each.zone == PROOF for each in self.features])
         self.shapes = np.concatenate([each.shapes for each in self.features])
         self.counts = np.zeros((ends[-1], len(NGRAMS), 2), np.uint8)
         self.table = self._count(job)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .tokens import LETTER, NUMBER, PROOF, STATEMENT, Hashes, Ints, Matrix, Tokens
+from .tokens import LETTER, NAME, NUMBER, PROOF, STATEMENT, Hashes, Ints, Matrix, Tokens
 
 LINEAR_BITS = 18
 # Shapes below this stand for a kind of token, new or seen before; the rest are words of the vocabulary.
@@ -17,12 +17,16 @@ NGRAMS = [
     for each in (
         *("w-1 w0 w1", "w0", "w-1", "w1", "w-1 w0", "w0 w1", "w-2 w-1 w0", "w0 w1 w2", "w-2 w0"),
         *("s-1 s0", "s0 s1", "s-2 s-1 s0", "s-1 s0 s1", "s0 s1 s2", "s-3 s-2 s-1 s0", "s-2 s-1 s0 s1 s2"),
-        *("head w0", "opener s-1 s0", "above head s0", "name w0", "title w0", "title name w0"),
+        *("head w0", "opener s-1 s0", "above head s0", "name w0", "topic0 w0", "topic1 w0", "scope w0"),
         *("then-1 then1 s-1 s1", "then-1 s-1", "then1 s1", "w0 run", "line"),
+        *("prefix", "ending", "topic0 prefix", "topic0 suffix", "origin s-1 s0", "type w-1 s0", "type s0 w1"),
+        *("above s0", "name s-1 s0", "indent s0", "text", "above head opener s0"),
     )
 ]
-_EMBEDDED = ("s-2", "s-1", "s0", "s1", "s2", "head", "opener", "above", "then-1", "then1")
-_REPEATED = [NGRAMS.index(each.split()) for each in ("w-1 w0", "w0 w1", "w-1 w0 w1", "w-2 w0", "line")]
+_EMBEDDED = ("s-2", "s-1", "s0", "s1", "s2", "head", "opener", "above", "then-1", "then1", "origin", "type")
+_REPEATED = [
+    NGRAMS.index(each.split()) for each in ("w-1 w0", "w0 w1", "w-1 w0 w1", "w-2 w0", "text", "indent s0")
+]
 _LINEAR = [NGRAMS.index(each.split()) for each in ("w0", "w-1 w0", "s-2 s-1 s0", "head w0", "above head s0")]
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -75,18 +79,31 @@ def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
     # How many short words follow in a row: for a name, roughly its arguments.
     stop = np.minimum.accumulate(np.where(tokens.kind == LETTER, count - 1, place)[::-1])[::-1]
     starts = np.flatnonzero(np.diff(tokens.head, prepend=-1))
-    mixed = (shape + np.uint64(1)) * _MIXER
-    lines = np.add.reduceat(mixed ^ (mixed >> np.uint64(29)), starts)
+    mixed = np.array([shape, word]) * _MIXER * (place >= tokens.head)
+    lines = np.add.reduceat(mixed ^ (mixed >> np.uint64(29)), starts, axis=1)
+    lines = np.repeat(lines, np.diff(starts, append=count), axis=1)
+    # What the theorem is about: the longest names that it states, and the last name before it.
+    start = int(np.argmax(tokens.zone > 0))
+    stated = (tokens.kind == NAME) & (tokens.zone == STATEMENT) & (place > start + 1)
+    topics = np.argsort(-tokens.length * stated, kind="stable")
+    other = topics[np.argmax(word[topics] != word[topics[0]])]
     return columns | {
         "head": shape[tokens.head],
         "above": shape[tokens.head[np.maximum(tokens.head - 2, 0)]],
         "opener": shape[tokens.opener],
         "name": word[name[np.maximum(place - 1, 0)]],
-        "title": np.full(count, word[min(int(np.argmax(tokens.zone > 0)) + 1, count - 1)]),
+        "topic0": np.full(count, word[topics[0]]),
+        "topic1": np.full(count, word[other]),
+        "scope": np.full(count, word[name[max(start - 1, 0)]]),
+        "origin": shape[tokens.head[tokens.first]],
+        "type": shape[tokens.annotation[tokens.first]] * (tokens.kind == LETTER),
+        "indent": tokens.indent.astype(np.uint64),
+        **dict(zip(("prefix", "suffix", "ending"), tokens.pieces, strict=True)),
         "then-1": columns["s-1"][tokens.previous],
         "then1": columns["s1"][tokens.previous],
         "run": (stop[np.minimum(place + 1, count - 1)] - place).astype(np.uint64),
-        "line": np.repeat(lines, np.diff(starts, append=count)),
+        "line": lines[0],
+        "text": lines[1],
     }
 
 
@@ -121,6 +138,7 @@ def summary(features: Features, counts: NDArray[np.uint8], faults: Matrix, linea
         np.bincount(features.zone, minlength=3),
         inputs[order[0]],
         features.numbers[proof].mean(axis=0),
+        features.numbers[~proof].mean(axis=0),
         valid[proof].mean(axis=0),
         (valid[proof] == 0).sum(axis=0),
         (valid[features.zone == STATEMENT] == 0).sum(axis=0),

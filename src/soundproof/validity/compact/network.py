@@ -14,7 +14,9 @@ WIDTHS = (96, 48)
 EMBEDDING = 8
 EPOCHS = 8
 _INVALID_ROWS = 32
-_SOUND_TOKENS = 640
+_SOUND_TOKENS = 512
+# Tokens of proofs are drawn this much more often than others, and weigh that much less.
+_FAVOUR = 4
 _RATE = 4e-3
 _DECAY = 0.1
 _DROPOUT = 0.15
@@ -31,6 +33,7 @@ def fit_network(
         return weights
     mean = {name: np.zeros_like(each) for name, each in weights.items()}
     square = {name: np.zeros_like(each) for name, each in weights.items()}
+    sound = np.repeat(sound, np.where(corpus.in_proof[sound], _FAVOUR, 1))
     steps = EPOCHS * -(-len(suspects) // _INVALID_ROWS)
     for step in range(1, steps + 1):
         bags = [suspects[each] for each in random.integers(len(suspects), size=_INVALID_ROWS)]
@@ -39,6 +42,7 @@ def fit_network(
         shapes[random.random(shapes.shape) < _DROPOUT] = 0
         active = layers(weights, token_inputs(corpus.numbers[places], corpus.counts[places]), shapes)
         error = _error(active[-1], [len(bag) for bag in bags], len(sound) / len(suspects))
+        error[:_SOUND_TOKENS][corpus.in_proof[places[:_SOUND_TOKENS]]] /= _FAVOUR
         rate = _RATE * min(step / 20, 1 - (step - 1) / steps)
         for name, gradient in _gradients(weights, active, shapes, error).items():
             mean[name] += 0.1 * (gradient - mean[name])

@@ -16,7 +16,7 @@ from .tokens import Matrix, tokenize
 
 FILE = "compact.npz"
 # Raise it with any change to the features, which would make old weights mean something else.
-VERSION = 1
+VERSION = 2
 
 Arrays = Mapping[str, NDArray[Any]]
 

@@ -35,6 +35,13 @@ class Tokens:
     head: Ints
     opener: Ints
     previous: Ints
+    # The position of this word's first use, and of the token after the next colon.
+    first: Ints
+    annotation: Ints
+    length: Ints
+    indent: Ints
+    # Hashes of the word's first piece, its last, and its last two.
+    pieces: Hashes
     # Layout, and the overlap of words with the rest of the text.
     numbers: Matrix
 
@@ -81,7 +88,10 @@ def tokenize(text: str) -> Tokens:
         np.full(count, body - start),
         np.full(count, count - body),
     ]
-    overlaps = _overlaps(list(order), words[:start], words[start:body])[index]
+    pieces = {word: [piece.lower() for piece in _PIECE.findall(word)] for word in order}
+    overlaps = _overlaps(pieces, (words[:start], words[start:body], words[body:]))[index]
+    affixes = [(each[0], each[-1], "_".join(each[-2:])) if each else ("", "", "") for each in pieces.values()]
+    colons = np.array([at + 1 for at, word in enumerate(words) if word == ":"] + [count - 1])
     numbers = np.column_stack([np.log1p(np.array(sizes, np.float32).T) / 2, overlaps, zone == PROOF])
     return Tokens(
         word=np.array([crc32(word.encode("utf-8", "replace")) for word in order], np.uint64)[index],
@@ -91,6 +101,11 @@ def tokenize(text: str) -> Tokens:
         head=heads,
         opener=np.array(opener),
         previous=np.array(previous),
+        first=np.unique(index, return_index=True)[1][index],
+        annotation=colons[np.searchsorted(colons, place)],
+        length=np.array([len(word) for word in order])[index],
+        indent=np.array(indents),
+        pieces=np.array([[crc32(part.encode()) for part in each] for each in affixes], np.uint64)[index].T,
         numbers=numbers.astype(np.float32),
     )
 
@@ -118,23 +133,13 @@ def _kind(word: str) -> int:
     return LETTER if _LETTER.fullmatch(word) else NAME if word[0].isalpha() else SYMBOL
 
 
-def _overlaps(distinct: list[str], preamble: list[str], statement: list[str]) -> Matrix:
-    """How many pieces each word has (`add_comm` has two), and what share of them other words have."""
-    pieces = {word: {piece.lower() for piece in _PIECE.findall(word)} for word in distinct}
+def _overlaps(pieces: dict[str, list[str]], zones: tuple[list[str], ...]) -> Matrix:
+    """How many pieces each word has (`add_comm` has two), and what share of them lie elsewhere."""
     spread = Counter(piece for each in pieces.values() for piece in each)
-    early, stated = (
-        {piece for word in set(part) for piece in pieces[word]} for part in (preamble, statement)
-    )
-    shared = {piece for piece, words in spread.items() if words > 1}
+    pools = [{piece for word in set(zone) for piece in pieces[word]} for zone in zones]
+    pools.append({piece for piece, uses in spread.items() if uses > 1})
     rows = [
-        (
-            len(own) / 4,
-            len(own & early) / len(own),
-            len(own & stated) / len(own),
-            len(own & shared) / len(own),
-        )
-        if own
-        else (0, 0, 0, 0)
+        [len(own) / 4, *(len(pool.intersection(own)) / len(own) for pool in pools)] if own else [0] * 5
         for own in pieces.values()
     ]
     return np.array(rows, np.float32)
