@@ -55,7 +55,7 @@ class Corpus:
         return np.unique(np.concatenate(chosen)) if chosen else np.zeros(0, np.int32)
 
     def _count(self, job: Job) -> NDArray[np.uint8]:
-        """For each n-gram, the theorems that have it in a valid row, and those that have it only in others."""
+        """For each n-gram, how many theorems have it in a valid row, and how many only in others."""
         total = np.zeros((len(NGRAMS) << self.bits, 2), np.int32)
         folds = defaultdict(list)
         for rows in self.groups.values():
