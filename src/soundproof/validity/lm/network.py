@@ -24,9 +24,13 @@ def find_hardware() -> Hardware:
 
 def read_model(folder: Path, hardware: Hardware) -> Any:
     """From disk alone, with no pickle and none of the folder's code."""
-    model: Any = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=hardware.dtype, local_files_only=True, use_safetensors=True, trust_remote_code=False
+    safely = {"local_files_only": True, "use_safetensors": True, "trust_remote_code": False}
+    model, report = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=hardware.dtype, output_loading_info=True, **safely
     )
+    # `transformers` fills them with random numbers.
+    if missing := report["missing_keys"]:
+        raise ValueError(f"its weights lack {min(missing)}")
     return model.to(hardware.device)
 
 
