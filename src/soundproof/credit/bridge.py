@@ -56,9 +56,9 @@ class Bridge:
         goals = {"theorems": control.theorems * restated, "negations": [*control.negations.items()]}
         try:
             with ExitStack() as leases:
-                judges = trial._judges(leases, challenge, strict.header)
+                judges = trial.lease_judges(leases, challenge, strict.header)
                 start = replace(challenge.start, header=strict.header)
-                provers = trial._lease(leases, challenge, start, strict.header)
+                provers = trial.lease(leases, challenge, start, strict.header)
                 found, proof = _search(trial, challenge, provers, trial.limits, readings, goals)
                 if found == "equivalent" and restated and _accepts(trial, challenge, judges, proof):
                     message = "the challenge's statement follows from the attempt's own version of it"
@@ -134,4 +134,4 @@ def _search(
 
 
 def _accepts(trial: Trial, challenge: Challenge, judges: Warm, hand_over: bytes) -> bool:
-    return trial._judge(challenge, Report(diagnostics=()), hand_over, judges).reason is None
+    return trial.judge(challenge, Report(diagnostics=()), hand_over, judges).reason is None

@@ -91,8 +91,8 @@ class Trial:
         """Those of the provers and the judges for a text with the header `own`, unless that is refused."""
         try:
             header = self._header(challenge, self.task, own)
-            judges = self._judges(leases, challenge, header)
-            return self._lease(leases, challenge, replace(challenge.start, header=header), header), judges
+            judges = self.lease_judges(leases, challenge, header)
+            return self.lease(leases, challenge, replace(challenge.start, header=header), header), judges
         except (imports.ForbiddenImport, _AttemptImports, OverLimit):
             return None
 
@@ -112,8 +112,8 @@ class Trial:
         submission = read_attempt(self.proof, task.challenge or "", challenge.theorems, task.definition_names)
         with self.timing("imports"):
             header = self._header(challenge, task, submission.header)
-            judges = self._judges(leases, challenge, header)
-            provers = self._lease(leases, challenge, replace(challenge.start, header=header), header)
+            judges = self.lease_judges(leases, challenge, header)
+            provers = self.lease(leases, challenge, replace(challenge.start, header=header), header)
 
         def check(reading: Reading) -> Outcome:
             return replace(self._check(challenge, reading, provers, judges), text=reading.text, header=header)
@@ -142,11 +142,11 @@ class Trial:
         with self.timing("imports"):
             headers = library_headers(modules, allow)
             # The root's header holds every other's, so this applies the task's rules to them all.
-            judges = self._judges(leases, challenge, headers[modules[-1]])
+            judges = self.lease_judges(leases, challenge, headers[modules[-1]])
             starts = {
                 m: replace(challenge.start, header=h) if m.is_root else Start(h) for m, h in headers.items()
             }
-            warm = {each: self._lease(leases, challenge, each, each.header) for each in set(starts.values())}
+            warm = {each: self.lease(leases, challenge, each, each.header) for each in set(starts.values())}
         parents = {module: warm[start] for module, start in starts.items()}
         wanted = (*challenge.theorems, *self.task.definition_names)
         with tempfile.TemporaryFile() as hand_over:
@@ -155,12 +155,12 @@ class Trial:
                     *(self.pool, self.cores, self.limits, self.cancelled),
                     *(parents, wanted, challenge.start.context, hand_over),
                 ).build()
-            return self._judge(challenge, report, hand_over, judges)
+            return self.judge(challenge, report, hand_over, judges)
 
     def _header(self, challenge: Challenge, task: Task, own: Header | None) -> Header:
         return imports.attempt_header(task, challenge.start.header, challenge.modules, own, self.project)
 
-    def _lease(self, leases: ExitStack, challenge: Challenge, start: Start, header: Header) -> Warm:
+    def lease(self, leases: ExitStack, challenge: Challenge, start: Start, header: Header) -> Warm:
         """A parent that is needed because the attempt has `header`."""
         guest = header != challenge.start.header
         try:
@@ -168,9 +168,9 @@ class Trial:
         except (ImportFailed, CompileFailed, OverLimit) as error:
             raise (_AttemptImports if guest else BrokenTask)(str(error)) from None
 
-    def _judges(self, leases: ExitStack, challenge: Challenge, header: Header) -> Warm:
+    def lease_judges(self, leases: ExitStack, challenge: Challenge, header: Header) -> Warm:
         """The parent of this attempt's judge, which is its prover's too unless the header has `module`."""
-        judges = self._lease(leases, challenge, Start(imports.private_level(header)), header)
+        judges = self.lease(leases, challenge, Start(imports.private_level(header)), header)
         if header != challenge.start.header:
             imports.check_reach(self.task, judges.parent.modules - challenge.modules)
             with self.pool.judge(judges, challenge.limits, self.cancelled) as judge:
@@ -196,11 +196,11 @@ class Trial:
                 prover, "prover", reading.text, self.limits, wanted, defer_kernel
             )
         diagnostics = tuple(located(each, reading) for each in report.diagnostics)
-        return self._judge(
+        return self.judge(
             challenge, report.model_copy(update={"diagnostics": diagnostics}), hand_over, judges
         )
 
-    def _judge(
+    def judge(
         self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm
     ) -> Outcome:
         diagnostics = report.diagnostics

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from soundproof.engine import Engine
-from soundproof.kernel.imports import private_level
-from soundproof.kernel.source import Header, read_attempt, split_header
-from soundproof.kernel.source.commands import qualified, split_commands
-from soundproof.kernel.source.lexer import mask, show_name
 from soundproof.rows import is_text
 from soundproof.runs.examples import Seen, whole
 from soundproof.runs.run import Run
 from soundproof.task import Attempt, Task
+from soundproof.validity.files import whole_files
 from soundproof.validity.rows import Labelled, theorem_key
 from soundproof.verdict import Verdict
 
 _BATCH = 256
-_SORRY = re.compile(r"\b(?:sorry|admit)\b")
 _NOT_COMPILED = ("forbidden_import", "bad_submission", "resource_limit", "aborted")
 
 _Job = tuple[Task, Verdict, list[str]]
@@ -79,37 +74,4 @@ def _label(engine: Engine, source: str, task: Task, verdict: Verdict, files: lis
 
 
 def _files(task: Task, attempt: Attempt) -> list[str]:
-    """Each reading of the attempt, after the task's header and context."""
-    challenge = task.challenge or ""
-    read = read_attempt(attempt.proof, challenge, _theorems(task), task.definition_names)
-    header, context = split_header(task.context) if task.context else (split_header(challenge)[0], "")
-    if own := read.header:
-        module = header.module if task.context else own.module
-        header = Header(module, header.prelude, tuple(dict.fromkeys(header.imports + own.imports)))
-        header = header if module else private_level(header)
-    opening = [part for part in (_spelt(header), context.strip("\n")) if part.strip()]
-    texts = [each.text for each in read.readings if mask(each.text).strip() and is_text(each.text)]
-    return ["\n\n".join([*opening, _without_blank_start(text).rstrip()]) + "\n" for text in texts]
-
-
-def _theorems(task: Task) -> tuple[str, ...]:
-    """Those that the task names, or else leaves as `sorry`."""
-    if task.theorem_names:
-        return task.theorem_names
-    masked = mask(text := split_header(task.challenge or "")[1])
-    return tuple(
-        show_name(name)
-        for _, command, name in qualified(split_commands(text, masked))
-        if command.keyword in ("theorem", "lemma") and _SORRY.search(masked, command.name_end, command.end)
-    )
-
-
-def _without_blank_start(text: str) -> str:
-    return text[text.rfind("\n", 0, len(text) - len(text.lstrip())) + 1 :]
-
-
-def _spelt(header: Header) -> str:
-    """As people write it, without the quotes that the grader puts round each name."""
-    lines = ["module"] * header.module + ["prelude"] * header.prelude
-    lines += [f"{'public ' * i.public}{'meta ' * i.meta}import {'all ' * i.all}{i}" for i in header.imports]
-    return "\n".join(lines)
+    return whole_files(task, attempt.proof, skip_blank=True) if is_text(attempt.proof) else []

@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 
+from soundproof.kernel.imports import private_level
 from soundproof.kernel.source import Header, read_attempt, split_header
 from soundproof.kernel.source.challenge import read_challenge, value_start
 from soundproof.kernel.source.commands import Command, qualified, split_commands
 from soundproof.kernel.source.lexer import mask, show_name
 from soundproof.task import Task
 
+_SORRY = re.compile(r"\b(?:sorry|admit)\b")
 
-def whole_files(task: Task, proof: str) -> list[str]:
+
+def whole_files(task: Task, proof: str, *, skip_blank: bool = False) -> list[str]:
     """One for each way to read the attempt: header, context, and the code with no chat around it."""
     challenge = task.challenge or ""
     submission = read_attempt(proof, challenge, targets(task), task.definition_names)
     header, context = split_header(task.context) if task.context else (split_header(challenge)[0], "")
-    start = [_spell(header, submission.header or Header()), context]
-    files = ("\n\n".join(filter(None, map(_trim, [*start, each.text]))) for each in submission.readings)
+    if own := submission.header:
+        module = header.module if task.context else own.module
+        header = Header(module, header.prelude, tuple(dict.fromkeys(header.imports + own.imports)))
+        header = header if module else private_level(header)
+    texts = [each.text for each in submission.readings if not skip_blank or mask(each.text).strip()]
+    files = ("\n\n".join(filter(None, map(_trim, [_spell(header), context, text]))) for text in texts)
     return [f"{file}\n".encode(errors="replace").decode() for file in files]
 
 
@@ -50,13 +58,13 @@ def _left_as_sorry(challenge: str) -> tuple[str, ...]:
     return tuple(
         show_name(name)
         for _, command, name in qualified(split_commands(text, masked))
-        if command.keyword in ("theorem", "lemma") and "sorry" in masked[command.name_end : command.end]
+        if command.keyword in ("theorem", "lemma") and _SORRY.search(masked, command.name_end, command.end)
     )
 
 
-def _spell(header: Header, own: Header) -> str:
-    lines = ["module"] * (header.module or own.module) + ["prelude"] * header.prelude
-    for each in dict.fromkeys(header.imports + own.imports):
+def _spell(header: Header) -> str:
+    lines = ["module"] * header.module + ["prelude"] * header.prelude
+    for each in header.imports:
         lines.append(f"{'public ' * each.public}{'meta ' * each.meta}import {'all ' * each.all}{each}")
     return "\n".join(lines)
 
