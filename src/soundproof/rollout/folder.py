@@ -29,7 +29,7 @@ class Sampling(Value):
 
     api: Literal["chat", "completion"] = "chat"
     prefill: Literal["none", "block", "statement"] = "none"
-    """What a completion of a Lean task continues: nothing, an open code block, or the code up to `:= by`."""
+    """What a completion of a Lean task continues: nothing, an open code block, or the code up to `sorry`."""
     template: str | None = None
     system: str | None = None
     temperature: float | None = Field(default=None, ge=0)

@@ -86,6 +86,9 @@ class Prompts:
             gaps = list(_SORRY.finditer(mask(code)))
             if len(gaps) == 1 and gaps[0][1]:
                 return f"{_FENCE}{code[: gaps[0].start()]}:= by\n"
+            # A proof that is begun, with its last line left as `sorry`.
+            if len(gaps) == 1 and (begun := code[: gaps[0].start()].rstrip(" ")).endswith("\n"):
+                return _FENCE + begun
         return _FENCE
 
 

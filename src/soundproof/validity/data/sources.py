@@ -15,8 +15,7 @@ from soundproof.kernel.project import Project
 from soundproof.kernel.source import split_header
 from soundproof.rollout.folder import ATTEMPTS, RUN, TASKS, Folder
 from soundproof.rows import BadRow, Row, is_text
-from soundproof.runs.labels import _files as whole_files
-from soundproof.task import Attempt, Task
+from soundproof.task import Task
 from soundproof.tasks.sources.base import Origin, Skipped
 from soundproof.tasks.sources.formats import choose_format
 from soundproof.tasks.sources.lean_task import files_under
@@ -24,6 +23,7 @@ from soundproof.tasks.sources.locate import locate
 from soundproof.validity.data.builtin import init_source, starter_source
 from soundproof.validity.data.draft import Draft
 from soundproof.validity.data.seed import Seed, Source
+from soundproof.validity.files import whole_files
 from soundproof.validity.rows import Labelled, read_labelled, theorem_key
 
 
@@ -121,12 +121,11 @@ def _from_task(task: Task, name: str, seed: int) -> Iterator[Seed]:
 
 
 def _attempted(task: Task, proof: str, name: str) -> Iterator[Seed]:
-    if files := whole_files(task, Attempt(task_id=task.id, proof=proof)):
+    if is_text(proof) and (files := whole_files(task, proof, skip_blank=True)):
         theorem = task.metadata.get("prefix_of") or theorem_key(task.challenge or "")
-        if is_text(files[0]):
-            yield Seed(
-                files[0], name, theorem=str(theorem), readings=tuple(files[1:]), about=task.challenge or ""
-            )
+        yield Seed(
+            files[0], name, theorem=str(theorem), readings=tuple(files[1:]), about=task.challenge or ""
+        )
 
 
 def _run(folder: Folder) -> Source:
