@@ -28,6 +28,12 @@ _REPEATED = [
     NGRAMS.index(each.split()) for each in ("w-1 w0", "w0 w1", "w-1 w0 w1", "w-2 w0", "text", "indent s0")
 ]
 _LINEAR = [NGRAMS.index(each.split()) for each in ("w0", "w-1 w0", "s-2 s-1 s0", "head w0", "above head s0")]
+_NAMES = sorted({name for each in NGRAMS for name in each})
+# Round k hashes in the k-th column of every n-gram that has one.
+_ROUNDS = [
+    np.array([(row, _NAMES.index(each[k])) for row, each in enumerate(NGRAMS) if k < len(each)]).T
+    for k in range(max(map(len, NGRAMS)))
+]
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -46,22 +52,27 @@ class Features:
 def extract(tokens: Tokens, vocabulary: Hashes, bits: int) -> Features:
     """Each kind of n-gram has 2 ** `bits` slots in the table of counts."""
     columns = _columns(tokens, vocabulary)
+    table = np.array([columns[name] for name in _NAMES])
     hashes = np.zeros((len(NGRAMS), len(tokens.word)), np.uint64)
-    for row, names in zip(hashes, NGRAMS, strict=True):
-        for name in names:
-            row ^= columns[name]
-            row *= _MIXER
-            row ^= row >> np.uint64(29)
+    for rows, names in _ROUNDS:
+        hashes[rows] = _mixed(hashes[rows] ^ table[names])
     slots = (hashes >> np.uint64(64 - bits)).astype(np.int32)
+    slots += np.arange(len(NGRAMS), dtype=np.int32)[:, None] << bits
     zoned = (hashes[_LINEAR] + tokens.zone.astype(np.uint64)) * _MIXER
-    repeats = [column for row in _REPEATED for column in _repeats(slots[row], tokens.zone)]
+    bag = np.sort((zoned >> np.uint64(64 - LINEAR_BITS)).astype(np.int32), axis=None)
     return Features(
-        slots=slots.T + (np.arange(len(NGRAMS), dtype=np.int32) << bits),
+        slots=slots.T,
         shapes=np.array([columns[name] for name in _EMBEDDED], np.int16).T,
-        numbers=np.column_stack([tokens.numbers, np.log1p(np.array(repeats, np.float32).T)]),
+        numbers=np.column_stack([tokens.numbers, np.log1p(_repeats(slots[_REPEATED], tokens.zone))]),
         zone=tokens.zone,
-        bag=np.unique(zoned >> np.uint64(64 - LINEAR_BITS)).astype(np.int32),
+        bag=bag[np.append(True, bag[1:] != bag[:-1])],
     )
+
+
+def _mixed(hashes: Hashes) -> Hashes:
+    hashes = hashes * _MIXER
+    hashes ^= hashes >> np.uint64(29)
+    return hashes
 
 
 def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
@@ -71,16 +82,16 @@ def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
     known = (vocabulary[rank] == word) & (tokens.kind != LETTER) & (tokens.kind != NUMBER)
     shape = np.where(known, rank + RESERVED, 2 * tokens.kind + tokens.seen).astype(np.uint64)
     columns = {}
-    for offset in range(-3, 3):
-        at = np.minimum(np.maximum(place + offset, 0), count - 1)
-        columns[f"w{offset}"], columns[f"s{offset}"] = word[at], shape[at]
+    for letter, padded in zip(
+        "ws", np.array([word, shape]).take(np.arange(-3, count + 2), 1, mode="clip"), strict=True
+    ):
+        columns |= {f"{letter}{start - 3}": padded[start : start + count] for start in range(6)}
     named = tokens.kind > LETTER
     name = np.maximum.accumulate(np.where(named, place, 0))
     # How many short words follow in a row: for a name, roughly its arguments.
     stop = np.minimum.accumulate(np.where(tokens.kind == LETTER, count - 1, place)[::-1])[::-1]
     starts = np.flatnonzero(np.diff(tokens.head, prepend=-1))
-    mixed = np.array([shape, word]) * _MIXER * (place >= tokens.head)
-    lines = np.add.reduceat(mixed ^ (mixed >> np.uint64(29)), starts, axis=1)
+    lines = np.add.reduceat(_mixed(np.array([shape, word]) * (place >= tokens.head)), starts, axis=1)
     lines = np.repeat(lines, np.diff(starts, append=count), axis=1)
     # What the theorem is about: the longest names that it states, and the last name before it.
     start = int(np.argmax(tokens.zone > 0))
@@ -107,12 +118,14 @@ def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
     }
 
 
-def _repeats(keys: NDArray[np.int32], zone: Ints) -> tuple[Ints, Ints]:
-    """How often each token's n-gram occurs elsewhere: before the proof, and in it."""
-    index = np.unique(keys, return_inverse=True)[1]
-    inside = zone == PROOF
-    uses = np.bincount(2 * index + inside, minlength=2 * len(keys))
-    return uses[2 * index] - ~inside, uses[2 * index + 1] - inside
+def _repeats(slots: NDArray[np.int32], zone: Ints) -> Matrix:
+    """How often each of a token's n-grams occurs elsewhere: before the proof, and in it."""
+    index = 2 * np.unique(slots.T, return_inverse=True)[1].reshape(len(zone), -1)
+    inside = (zone == PROOF)[:, None]
+    uses = np.bincount((index + inside).ravel(), minlength=2 * index.size)
+    return (
+        np.dstack([uses[index] - ~inside, uses[index + 1] - inside]).reshape(len(zone), -1).astype(np.float32)
+    )
 
 
 def token_inputs(numbers: NDArray[np.floating], counts: NDArray[np.uint8]) -> Matrix:

@@ -138,8 +138,12 @@ def _overlaps(pieces: dict[str, list[str]], zones: tuple[list[str], ...]) -> Mat
     spread = Counter(piece for each in pieces.values() for piece in each)
     pools = [{piece for word in set(zone) for piece in pieces[word]} for zone in zones]
     pools.append({piece for piece, uses in spread.items() if uses > 1})
+    early, stated, proved, shared = pools
     rows = [
-        [len(own) / 4, *(len(pool.intersection(own)) / len(own) for pool in pools)] if own else [0] * 5
-        for own in pieces.values()
+        (len(own), len(each & early), len(each & stated), len(each & proved), len(each & shared))
+        for own, each in zip(pieces.values(), map(set, pieces.values()), strict=True)
     ]
-    return np.array(rows, np.float32)
+    counts = np.array(rows, np.float64)
+    return np.column_stack([counts[:, 0] / 4, counts[:, 1:] / np.maximum(counts[:, :1], 1)]).astype(
+        np.float32
+    )
