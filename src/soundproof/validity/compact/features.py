@@ -81,7 +81,7 @@ def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
     rank = np.searchsorted(vocabulary, word).clip(max=len(vocabulary) - 1)
     known = (vocabulary[rank] == word) & (tokens.kind != LETTER) & (tokens.kind != NUMBER)
     shape = np.where(known, rank + RESERVED, 2 * tokens.kind + tokens.seen).astype(np.uint64)
-    columns = {}
+    columns: dict[str, Hashes] = {}
     for letter, padded in zip(
         "ws", np.array([word, shape]).take(np.arange(-3, count + 2), 1, mode="clip"), strict=True
     ):
