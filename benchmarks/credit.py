@@ -51,7 +51,7 @@ def read_tasks() -> list[Task]:
     return tasks
 
 
-def with_milestones(tasks: list[Task], folder: Path | None, workers: int) -> list[Task]:
+def with_milestones(tasks: list[Task], folder: Path | None, workers: int, definitions: bool) -> list[Task]:
     def file(task: Task) -> Path | None:
         return folder / f"{task.digest()}.json" if folder else None
 
@@ -59,7 +59,9 @@ def with_milestones(tasks: list[Task], folder: Path | None, workers: int) -> lis
     missing = [task for task in tasks if task.id not in kept]
     for start in range(0, len(missing), 10):
         batch = missing[start : start + 10]
-        made = weigh_milestones(add_milestones(batch, workers=workers), workers=workers)
+        made = weigh_milestones(
+            add_milestones(batch, workers=workers, with_definitions=definitions), workers=workers
+        )
         for task, weighed in zip(batch, made, strict=True):
             kept[task.id] = weighed
             if path := file(task):
@@ -183,6 +185,7 @@ def main() -> None:
     parser.add_argument("--only", choices=("synthetic", "unfinished"), help="only these attempts")
     parser.add_argument("--misses", action="store_true", help="list flat groups and unpaid attempts")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the milestones between runs")
+    parser.add_argument("--with-definitions", action="store_true", help="as for `tasks milestones`")
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
@@ -196,7 +199,7 @@ def main() -> None:
     if not (tasks := tasks[: options.sample]):
         parser.error("no task is selected")
 
-    tasks = with_milestones(tasks, options.keep, options.workers)
+    tasks = with_milestones(tasks, options.keep, options.workers, options.with_definitions)
     weights = [milestone.weight for task in tasks for milestone in task.milestones]
     print(f"Milestones: {len(weights)}, of which {weights.count(0)} weigh 0", flush=True)
     with (

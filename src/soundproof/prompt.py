@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from soundproof.task import HoleConstraint, Task
+from soundproof.task import HoleConstraint, Task, definitions_of
 
 _CONTEXT_CHARACTERS = 24_000
 
@@ -20,9 +20,9 @@ def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) 
         parts += ["This part is already compiled. Continue it without repeating it:", fenced(shown)]
         parts.append("The part to complete:")
     parts.append(fenced(task.challenge or ""))
-    if milestones and (paid := [each.statement.strip() for each in task.milestones if each.weight]):
+    if milestones and (paid := [each for each in task.milestones if each.weight]):
         parts.append("Short of a whole proof, each of these earns partial credit, as a lemma or a `have`:")
-        parts.append(fenced("\n\n".join(paid)))
+        parts.append(fenced("\n\n".join([*definitions_of(paid), *(each.statement.strip() for each in paid)])))
     rules = [f"Prove {_names(task.theorem_names)}."] if task.theorem_names else []
     rules += [_hole_rule(name, task.hole_constraints.get(name)) for name in task.definition_names]
     rules.append(f"Permitted axioms: {_names(task.permitted_axioms)}.")

@@ -6,7 +6,7 @@ import difflib
 import functools
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_serializer, model_validator
@@ -94,6 +94,13 @@ class Milestone(Value):
 
     statement: str
     weight: float = Field(default=1, ge=0)
+    definitions: tuple[str, ...] = Field(default=(), exclude_if=lambda commands: not commands)
+    """Commands that the statement needs beyond the challenge. An attempt must define the same."""
+
+
+def definitions_of(milestones: Iterable[Milestone]) -> list[str]:
+    """Each once, in order of first use."""
+    return list(dict.fromkeys(text for each in milestones for text in each.definitions))
 
 
 class ReferenceSource(Value):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,9 @@ Out = Annotated[Path, typer.Option(metavar="FILE", help="Where the tasks go: .js
 def milestones(
     tasks: Tasks,
     out: Out,
+    with_definitions: Annotated[
+        bool, typer.Option("--with-definitions", help="Keep lemmas about the reference's own definitions.")
+    ] = False,
     workers: options.Workers = None,
     project: options.Project = None,
     timeout: options.Timeout = None,
@@ -46,7 +50,7 @@ def milestones(
         sandbox=sandbox,
         no_sandbox=no_sandbox,
     )
-    run_on_file(add_milestones, tasks, out, lean, NOTE, summary)
+    run_on_file(partial(add_milestones, with_definitions=with_definitions), tasks, out, lean, NOTE, summary)
 
 
 def run_on_file(

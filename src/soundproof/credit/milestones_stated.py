@@ -9,7 +9,7 @@ from soundproof.kernel.source.challenge import read_challenge
 from soundproof.kernel.source.commands import split_commands
 from soundproof.kernel.source.lexer import mask, normalise, show_name
 from soundproof.kernel.trial import Trial
-from soundproof.task import Milestone, Task
+from soundproof.task import Milestone, Task, definitions_of
 
 _log = logging.getLogger("soundproof")
 
@@ -47,15 +47,16 @@ def state_milestones(challenges: Challenges, trial: Trial, strict: Challenge) ->
         return Stated(strict, (), targets)
     stated = [_restate(index, each) for index, each in enumerate(task.milestones)]
 
-    def compile_with(chosen: list[tuple[Goal, str]]) -> Challenge:
-        return challenges.get(_with_milestones(task, strict, chosen), trial.limits, trial.cancelled)
+    def compile_with(chosen: slice) -> Challenge:
+        whole = _with_milestones(task, strict, definitions_of(task.milestones[chosen]), stated[chosen])
+        return challenges.get(whole, trial.limits, trial.cancelled)
 
     try:
-        challenge = compile_with(stated)
+        challenge = compile_with(slice(None))
     except BrokenTask:
-        for number, each in enumerate(stated, 1):
+        for number in range(1, len(stated) + 1):
             try:
-                compile_with([each])
+                compile_with(slice(number - 1, number))
             except BrokenTask as error:
                 _log.error("task %r, milestone %d: %s", task.id, number, error)
                 raise BrokenTask(f"milestone {number} does not compile; the log has Lean's message") from None
@@ -80,10 +81,13 @@ def _restate(index: int, milestone: Milestone) -> tuple[Goal, str]:
     return Goal(written, theorem, milestone.weight), text
 
 
-def _with_milestones(task: Task, strict: Challenge, stated: list[tuple[Goal, str]]) -> Task:
+def _with_milestones(
+    task: Task, strict: Challenge, definitions: list[str], stated: list[tuple[Goal, str]]
+) -> Task:
     source = read_challenge(task.challenge or "", strict.theorems, task.definition_names)
     end = source.commands[-1].end if source.commands else len(source.text)
-    parts = [spell_header(source.header), source.text[:end], *(text for _, text in stated), source.text[end:]]
+    added = [*map(normalise, definitions), *(text for _, text in stated)]
+    parts = [spell_header(source.header), source.text[:end], *added, source.text[end:]]
     theorems = (*strict.theorems, *(goal.theorem for goal, _ in stated))
     return task.model_copy(
         update={"challenge": "\n".join(parts), "theorem_names": theorems, "milestones": ()}

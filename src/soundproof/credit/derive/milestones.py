@@ -6,6 +6,8 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from soundproof.batch import Observer
@@ -28,14 +30,16 @@ def add_milestones(
     memory: int | None = None,
     sandbox: Sandbox = "auto",
     observer: Observer | None = None,
+    with_definitions: bool = False,
 ) -> list[Task]:
     """Every task, with milestones from its reference after its own. The settings are an `Engine`'s.
 
-    `metadata["milestones_note"]` says what was left out, or why a task got none.
+    `metadata["milestones_note"]` says what was left out, or why a task got none. `with_definitions` keeps
+    lemmas about the reference's own definitions, which suits prompts that show the milestones.
     """
     return derive_all(
         tasks,
-        _add,
+        partial(_add, with_definitions=with_definitions),
         observer,
         project=project,
         workers=workers,
@@ -45,13 +49,18 @@ def add_milestones(
     )
 
 
-def _add(task: Task, reader: Reader) -> list[Task]:
+def _add(task: Task, reader: Reader, with_definitions: bool) -> list[Task]:
     try:
         anatomy = reader.read(task)
     except Unusable as why:
         return [noted(task, NOTE, [str(why)])]
+    definitions: dict[int, str] = {}
+    # A definition could hold a hole's answer.
+    if with_definitions and not task.definition_names and (lacking := _lacking(task, anatomy)):
+        with suppress(Unusable):
+            anatomy, definitions = reader.read(task, list(lacking.values())), lacking
     targets = sum(part.kind == "target" for part in anatomy.parts)
-    weighed = with_light_cases([*task.milestones, *_milestones(task, anatomy)], targets)
+    weighed = with_light_cases([*task.milestones, *_milestones(task, anatomy, definitions)], targets)
     added = tuple(each for each in weighed[len(task.milestones) :] if each.weight)
     dropped = Counter((part.kind, part.dropped) for part in anatomy.parts if part.kind != "case")
     notes = [
@@ -68,14 +77,39 @@ def _add(task: Task, reader: Reader) -> list[Task]:
     return [noted(task, NOTE, notes)]
 
 
-def _milestones(task: Task, anatomy: Anatomy) -> Iterator[Milestone]:
+def _lacking(task: Task, anatomy: Anatomy) -> dict[int, str]:
+    """The reference's own definitions that lemmas could not be stated without, by command."""
+    needed = _needed(anatomy, {n for part in anatomy.parts if part.dropped == "foreign" for n in part.states})
+    texts = {n: anatomy.text(*anatomy.commands[n].span) for n in needed}
+    challenge = " ".join((task.challenge or "").split())
+    return {
+        n: text
+        for n, text in texts.items()
+        if anatomy.commands[n].kind == "definition" and " ".join(text.split()) not in challenge
+    }
+
+
+def _needed(anatomy: Anatomy, commands: Iterable[int]) -> list[int]:
+    """With the earlier commands that they use, in the reference's order."""
+    needed = set(commands)
+    for number in reversed(range(len(anatomy.commands))):
+        if number in needed:
+            needed.update(anatomy.commands[number].uses)
+    return sorted(needed)
+
+
+def _milestones(task: Task, anatomy: Anatomy, definitions: dict[int, str]) -> Iterator[Milestone]:
     parts = [part for part in anatomy.parts if part.signature and not part.dropped]
     sizes = [part.tokens for part in parts if part.kind != "case"]
     names = {kind: fresh_names(stem, task) for kind, stem in _STEMS.items()}
     for part in parts:
         # They average 1, the weight of a target and of a milestone written by hand.
         weight = 1 if part.kind == "case" else float(f"{part.tokens * len(sizes) / sum(sizes):.4g}")
-        yield Milestone(statement=f"theorem {next(names[part.kind])}{part.signature} := sorry", weight=weight)
+        yield Milestone(
+            statement=f"theorem {next(names[part.kind])}{part.signature} := sorry",
+            weight=weight,
+            definitions=tuple(definitions[n] for n in _needed(anatomy, part.states) if n in definitions),
+        )
 
 
 def fresh_names(stem: str, task: Task) -> Iterator[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -75,8 +75,8 @@ class Reader:
         self._lock = threading.Lock()
         self.stopped = threading.Event()
 
-    def read(self, task: Task) -> Anatomy:
-        """Raises `Unusable`."""
+    def read(self, task: Task, definitions: Sequence[str] = ()) -> Anatomy:
+        """Parts are stated after the challenge and `definitions`. Raises `Unusable`."""
         if task.kind != "lean":
             raise Unusable("it is not a Lean task")
         if not (task.reference or "").strip():
@@ -84,7 +84,7 @@ class Reader:
                 "its reference is in a repository" if task.reference_source else "it has no reference"
             )
         try:
-            return self._read(task)
+            return self._read(task, definitions)
         except BrokenTask as error:
             raise Unusable(f"the task is broken: {error}") from None
         except (Died, OverLimit) as error:
@@ -106,7 +106,7 @@ class Reader:
                 self._lean = grader, Challenges(grader.pool)
             return self._lean
 
-    def _read(self, task: Task) -> Anatomy:
+    def _read(self, task: Task, definitions: Sequence[str]) -> Anatomy:
         grader, challenges = self._started()
         pool, stopped = grader.pool, self.stopped.is_set
         limits = (task.limits or Limits()).over(self._limits)
@@ -117,13 +117,14 @@ class Reader:
         if outcome.reason or not outcome.header:
             raise Unusable(f"its reference is rejected ({outcome.reason}): {outcome.message}")
         stated = read_challenge(task.challenge or "", challenge.theorems, task.definition_names)
+        given = stated.text[: stated.commands[-1].end] if stated.commands else stated.text
         start = replace(challenge.start, header=outcome.header)
         with (
             pool.lease(start, challenge.limits, stopped, start != challenge.start) as warm,
             pool.child(warm, challenge.limits, stopped) as child,
         ):
             request: dict[str, object] = {
-                "challenge": stated.text[: stated.commands[-1].end] if stated.commands else stated.text,
+                "challenge": "\n".join([given, *definitions]),
                 "reference": outcome.text,
                 "theorems": challenge.theorems,
                 "holes": task.definition_names,

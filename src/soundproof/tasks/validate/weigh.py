@@ -102,6 +102,7 @@ def _goal(task: Task, index: int) -> Task | None:
     statement = normalise(task.milestones[index].statement)
     if len(Outline(Task(id="milestone", kind="lean", challenge=f"{statement}\n--")).theorems) != 1:
         return None
+    statement = "\n".join([*map(normalise, task.milestones[index].definitions), statement])
     outline = Outline(task)
     targets = [*outline.theorems, *outline.holes.values()]
     end = max((each.end for each in targets), default=len(outline.text))
