@@ -18,6 +18,7 @@ from soundproof import Engine, Limits
 from soundproof.errors import SoundproofError
 from soundproof.kernel.challenge import Challenge
 from soundproof.kernel.parent import Parent
+from soundproof.kernel.report import EMPTY_HAND_OVER
 from soundproof.kernel.sandbox import ScratchSpace
 
 TASKS = [
@@ -115,10 +116,10 @@ def test_killing_its_prover_without_a_sandbox_earns_an_attempt_0():
 def crash_judges(monkeypatch, when):
     ask = Challenge.ask
 
-    def crashing(self, judge, action, *hand_over):
-        if action == "decide" and when(*hand_over):
+    def crashing(self, judge, action, hand_over=EMPTY_HAND_OVER, *more):
+        if action == "decide" and when(hand_over):
             kill(judge.pid, signal.SIGABRT)
-        return ask(self, judge, action, *hand_over)
+        return ask(self, judge, action, hand_over, *more)
 
     monkeypatch.setattr(Challenge, "ask", crashing)
 
@@ -267,7 +268,7 @@ context, challenge, proof, *library = sys.argv[1:]
 engine = Engine([Task(id="t", kind="lean", context=context, challenge=challenge)], timeout=10000)
 engine.start()
 pool = engine._kernel.pool
-pool._project = replace(pool._project, search_path=(*pool._project.search_path, *map(Path, library)))
+pool.project = replace(pool.project, search_path=(*pool.project.search_path, *map(Path, library)))
 engine.grade(Attempt(task_id="t", proof=proof))
 """
 
