@@ -1,5 +1,6 @@
 """The forward pass. Each text goes through alone, so its batch cannot change its score."""
 
+import threading
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 from ..errors import InputError
 from ..model import Floats
@@ -19,6 +21,10 @@ FILE = "compact.npz"
 VERSION = 2
 
 Arrays = Mapping[str, NDArray[Any]]
+
+# On matrices this small, BLAS's threads cost more than they do. Their number is global, hence the lock.
+_BLAS = ThreadpoolController().select(user_api="blas")
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def layers(weights: Arrays, inputs: Matrix, shapes: NDArray[np.int16]) -> list[Matrix]:
@@ -47,7 +53,8 @@ class Compact:
     weights: Arrays
 
     def scores(self, texts: Sequence[str]) -> Floats:
-        return np.array([self._score(text) for text in texts], np.float64)
+        with _ONE_AT_A_TIME, _BLAS.limit(limits=1):
+            return np.array([self._score(text) for text in texts], np.float64)
 
     def _score(self, text: str) -> float:
         features = extract(tokenize(text), self.weights["vocabulary"], int(self.weights["bits"]))
