@@ -26,8 +26,11 @@ unsafe def Stream.write (stream : Stream) (env : KernelEnv) (roots : List Name) 
     step.forM Encode.declaration
     Encode.drain
     modify fun s => { s with bytes := s.bytes.extract 0 (s.bytes.size - 1) }
-  discard (action { base := stream.base, env } stream.state).toBaseIO
-  let bytes ← stream.state.modifyGet fun s => (s.bytes, { s with bytes := .empty })
+  -- The environment shares `stream.state` between threads, so each change to it would copy its tables.
+  let own ← IO.mkRef (← stream.state.swap {})
+  discard (action { base := stream.base, env } own).toBaseIO
+  let bytes ← own.modifyGet fun s => (s.bytes, { s with bytes := .empty })
+  stream.state.set (← own.get)
   unless bytes.isEmpty do send bytes
 
 /-- An `example`, or a second theorem of one name, as a theorem that stays in the environment. -/
