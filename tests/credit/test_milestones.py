@@ -59,6 +59,9 @@ EARNS = {
     "turned round": (f"theorem t (n : Nat) : 2 * n = double n := {BY}", "closed three"),
     "a part": (f"theorem t (n : Nat) : 0 ≤ n ∧ double n = 2 * n := ⟨n.zero_le, {BY}⟩", "closed three"),
     "unfolded": (f"theorem t (n : Nat) : n ≥ 1 → n + 1 ≤ double n := {BY}", "grows"),
+    "other arithmetic": (f"theorem t (n : Nat) : n + n + 1 = 1 + double n := {BY}", "closed"),
+    "a hypothesis in other arithmetic": (f"theorem t (n : Nat) : n ≠ 0 → double n - n > 0 := {BY}", "grows"),
+    "less than the milestone": (f"theorem t (n : Nat) : double n ≤ n * 2 := {BY}", ""),
     "errors around": (
         f"theorem a : 1 = := (\n{GROWS}theorem b : False := by simp\n{ADDS}theorem c (n",
         "grows adds",
@@ -141,6 +144,19 @@ theorem u : ∀ n, (∃ k, n = 2 * k ∧ 0 < k) → False := by
   omega
 """
     assert earned(pay(proof, milestones=milestones)) == "more witness"
+
+
+def test_arithmetic_lends_no_proof_of_its_own(pay):
+    milestones = {
+        "easy": "(n : Nat) : double n + 1 = 1 + double n",
+        "linear": "(n : Nat) (h : n < 3) : n < 5",
+        "divides": "(n : Nat) (h : double n % 3 = 0) : ∃ k, n = 3 * k",
+    }
+    trivial = "theorem e (n : Nat) : double n = double n := rfl\ntheorem i (p : Prop) (h : p) : p := h\n"
+    trivial += "theorem l (a b : Nat) (h : a + 1 < b) : a < b := by omega\n"
+    assert earned(pay(trivial, milestones=milestones)) == ""
+    proof = f"{CLOSED}theorem t (n : Nat) (h : 3 ∣ double n) : 3 ∣ n := by rw [mine] at h; omega"
+    assert earned(pay(proof, milestones=milestones)) == "divides"
 
 
 @pytest.mark.parametrize("milestones", [{}, MILESTONES])

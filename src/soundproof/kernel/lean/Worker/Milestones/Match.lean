@@ -94,17 +94,21 @@ partial def comparesNumerals (e : Expr) : Bool :=
   [``LT.lt, ``LE.le, ``GT.gt, ``GE.ge, ``Ne, ``Eq].any e.isAppOf && e.getAppNumArgs ≥ 3 &&
     [e.appFn!.appArg!, e.appArg!].all fun side => side.int?.isSome || side.isRawNatLit
 
-/-- Gives each of a fact's hypotheses a proof from `given`, in every way until `done` agrees. -/
-partial def supply (given : Array Proved) (unfold numerals : Bool) (done : MetaM Bool) : List Expr → MetaM Bool
+def byNumerals (e : Expr) : MetaM (Option Expr) := do
+  if comparesNumerals e && (← whnfD (← mkDecide e)).isConstOf ``true then some <$> mkDecideProof e else return none
+
+/-- Gives each of a fact's hypotheses a proof from `given` or `settle`, in every way until `done` agrees. -/
+partial def supply (given : Array Proved) (unfold : Bool) (settle : Expr → MetaM (Option Expr)) (done : MetaM Bool) :
+    List Expr → MetaM Bool
   | [] => done
   | wanted :: rest => do
-    if ← wanted.mvarId!.isAssigned then return ← supply given unfold numerals done rest
+    if ← wanted.mvarId!.isAssigned then return ← supply given unfold settle done rest
     let type := (← instantiateMVars (← inferType wanted)).cleanupAnnotations
     let using' (proof : MetaM (Option (Expr × List Expr))) : MetaM Bool := do
       let saved ← saveState
       if let some (proof, more) ← proof then
         wanted.mvarId!.assign proof
-        if ← supply given unfold numerals done (more ++ rest) then return true
+        if ← supply given unfold settle done (more ++ rest) then return true
       saved.restore
       return false
     for (proof, stated) in given do
@@ -113,8 +117,7 @@ partial def supply (given : Array Proved) (unfold numerals : Bool) (done : MetaM
       if let some (a, b) := type.and? then
         let (left, right) := (← mkFreshExprMVar a, ← mkFreshExprMVar b)
         return some (mkApp4 (mkConst ``And.intro) a b left right, [left, right])
-      if numerals && comparesNumerals type && (← whnfD (← mkDecide type)).isConstOf ``true then
-        return some (← mkDecideProof type, [])
+      if let some proof ← settle type then return some (proof, [])
       if (← isClass? type).isSome then return (← trySynthInstance type).toOption.map (·, [])
       return none
 
@@ -143,6 +146,8 @@ structure Goal where
   computes : Bool
   /-- Whether definitions may be unfolded. -/
   unfold : Bool
+  /-- Proves a fact's hypothesis that is not among the milestone's. -/
+  settle : Expr → MetaM (Option Expr)
 
 /-- Whether the fact, and not the unfolding, does the work when `conclusion` is taken for the goal. -/
 def relevant (goal : Goal) (fact : Fact) (variables : Array Expr) (conclusion : Expr) (byItself : Bool) : MetaM Bool := do
@@ -170,7 +175,7 @@ partial def instantiate (goal : Goal) (fact : Fact) (variables : Array Expr) (pr
       unless ← unifies goal.unfold type goal.type do return none
       let hypotheses ← variables.filterM fun x => do isProp (← inferType x)
       let done := fillRest variables <&&> relevant goal fact variables type byItself
-      unless ← supply goal.given goal.unfold (!comparesNumerals goal.type) done hypotheses.toList do return none
+      unless ← supply goal.given goal.unfold goal.settle done hypotheses.toList do return none
       return (some (← instantiateMVars proof)).filter (!·.hasExprMVar)
     if found.isSome then return found
   match ← if goal.unfold then connective type else pure type with
@@ -179,20 +184,23 @@ partial def instantiate (goal : Goal) (fact : Fact) (variables : Array Expr) (pr
     instantiate goal fact (variables.push x) (proof.app x, body.instantiate1 x) (fuel - 1)
   | shape => (halves proof shape).findSomeM? (instantiate goal fact variables · (fuel - 1))
 
-def Search.byFact (search : Search) (type : Expr) (given : Array Proved) (unfold : Bool) : MetaM (Option Expr) := do
-  let goal : Goal := { type, given, unfold, computes := ← computes type }
-  search.facts.findSomeM? fun fact => do
-    let levels ← mkFreshLevelMVars fact.levels.length
-    instantiate goal fact #[] (mkConst fact.name levels, fact.type.instantiateLevelParams fact.levels levels)
+def byInstance (goal : Goal) (fact : Fact) : MetaM (Option Expr) := do
+  let levels ← mkFreshLevelMVars fact.levels.length
+  instantiate goal fact #[] (mkConst fact.name levels, fact.type.instantiateLevelParams fact.levels levels)
 
-partial def Search.prove (search : Search) (type : Expr) (given : Array Proved) (unfold : Bool) (fuel := 64) :
-    MetaM (Option Expr) := do
+def Search.byFact (search : Search) (unfold : Bool) (type : Expr) (given : Array Proved) : MetaM (Option Expr) := do
+  let settle := if comparesNumerals type then fun _ => pure none else byNumerals
+  search.facts.findSomeM? (byInstance { type, given, unfold, settle, computes := ← computes type })
+
+/-- Takes `type` apart, and proves each part with `leaf`. -/
+partial def inParts (leaf : Expr → Array Proved → MetaM (Option Expr)) (unfold : Bool) (type : Expr)
+    (given : Array Proved) (fuel := 64) : MetaM (Option Expr) := do
   let type := type.cleanupAnnotations.headBeta
   if fuel == 0 then return none
-  if let .letE _ _ value body _ := type then return ← search.prove (body.instantiate1 value) given unfold (fuel - 1)
+  if let .letE _ _ value body _ := type then return ← inParts leaf unfold (body.instantiate1 value) given (fuel - 1)
   unless type.isForall do
-    if let some proof ← search.byFact type given unfold then return proof
-  let part (type : Expr) := search.prove type given unfold (fuel - 1)
+    if let some proof ← leaf type given then return proof
+  let part (type : Expr) := inParts leaf unfold type given (fuel - 1)
   let both (rule : Name) (a b left right : Expr) : MetaM (Option Expr) := do
     let some left ← part left | return none
     return (← part right).map (mkApp4 (mkConst rule) a b left)
@@ -203,14 +211,6 @@ partial def Search.prove (search : Search) (type : Expr) (given : Array Proved) 
   withLocalDecl name info domain fun x => do
     let body := body.instantiate1 x
     let new := if ← isProp domain then [(x, domain)] else []
-    (← assuming body given new (search.prove body · unfold (fuel - 1))).mapM (mkLambdaFVars #[x] ·)
-
-/-- A proof of the closed statement `type`. -/
-def Search.derive (search : Search) (type : Expr) : MetaM (Option Expr) := do
-  if let some fact := search.facts.find? fun fact => fact.levels.isEmpty && fact.type == type then
-    return mkConst fact.name
-  (← [false, true].findSomeM? (search.prove type #[] ·)).mapM fun proof => do
-    -- A universe that nothing fixes may be any.
-    return (← instantiateMVars proof).replaceLevel fun level => if level.isMVar then some .zero else none
+    (← assuming body given new (inParts leaf unfold body · (fuel - 1))).mapM (mkLambdaFVars #[x] ·)
 
 end Worker.Milestones

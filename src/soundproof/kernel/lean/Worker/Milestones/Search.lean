@@ -2,7 +2,7 @@ import Worker.Channel
 import Worker.Encode
 import Worker.Judge.Claim
 import Worker.Judge.Inspect
-import Worker.Milestones.Match
+import Worker.Milestones.Arithmetic
 
 /-!
 Looks for each milestone in a harvest, and writes a hand-over for the judge when it finds one.
