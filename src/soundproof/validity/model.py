@@ -38,6 +38,8 @@ class Job:
     options: Mapping[str, Any] = field(default_factory=dict)
     # Rows for a second stage, from the distribution that the model will meet.
     target: Sequence[Example] = ()
+    # The names and statements of the library that the rows were compiled with.
+    library: Sequence[tuple[str, str]] = ()
 
 
 class Scorer(Protocol):

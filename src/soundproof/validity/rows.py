@@ -57,6 +57,19 @@ class Labelled(Value):
         return {"split": split_of(str(row.get("theorem")))} | row
 
 
+class Declared(Value):
+    """A library's declaration: its full name, and all else that is written before its proof or value."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    name: str = Field(min_length=1)
+    statement: str = ""
+
+
+def library_beside(data: Path) -> Path:
+    return data.with_name(f"{data.name}.library.jsonl")
+
+
 def last_theorem(text: str, masked: str) -> Command | None:
     """The theorem that a file is about. Lemmas that help to prove it come before it."""
     commands = [part for each in split_commands(text, masked) for part in each.members or (each,)]
@@ -95,6 +108,18 @@ def read_labelled(path: str | Path) -> Iterator[Labelled]:
             row.data["edits"] = re.findall(r"[\w-]+", edits)
         try:
             yield Labelled.model_validate(row.data)
+        except ValidationError as error:
+            raise InputError(f"{row.place}: {explain(error)}") from None
+
+
+def read_library(path: Path) -> Iterator[Declared]:
+    for row in read_rows(path, Declared.model_fields, required=("name",), others=False):
+        if isinstance(row, BadRow):
+            raise InputError(str(row))
+        try:
+            yield Declared.model_validate(
+                {key: value for key, value in row.data.items() if value is not None}
+            )
         except ValidationError as error:
             raise InputError(f"{row.place}: {explain(error)}") from None
 

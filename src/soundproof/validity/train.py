@@ -18,7 +18,7 @@ from soundproof.rows.write import replacing
 from .calibrate import calibrate
 from .folder import CARD, CHECKPOINT, WEIGHTS, Card, Kind, file_hash, hash_weights, theorem_hash
 from .model import Job, backend, calibrated
-from .rows import Labelled, read_labelled
+from .rows import Labelled, library_beside, read_labelled, read_library
 
 # Theorems, and rows of each class.
 _FEWEST = {"train": (8, 5), "calibration": (2, 2)}
@@ -55,7 +55,11 @@ def train(
             second, held = _split(Path(target), aimed, ())
             _check_splits(f"{data} and {target}", rows + aimed)
             described["target"] = _describe(Path(target), aimed, second)
-        job = Job(out / CHECKPOINT / "state", progress, seed, options or {}, second)
+        library = []
+        if kind == "compact" and (beside := library_beside(data)).exists():
+            library = [(each.name, each.statement) for each in read_library(beside)]
+            described["library"] = {"file": beside.name, "sha256": file_hash(beside), "rows": len(library)}
+        job = Job(out / CHECKPOINT / "state", progress, seed, options or {}, second, library)
         facts = {
             "data": described,
             "without_mutations": sorted(set(without_mutations)),
@@ -126,6 +130,7 @@ def _claim_checkpoint(job: Job, kind: Kind, rows: Sequence[Labelled], overwrite:
     digest = hashlib.sha256(
         json.dumps([kind, job.seed, job.options, len(rows)], sort_keys=True, default=str).encode()
     )
+    digest.update(json.dumps(job.library).encode() if job.library else b"")
     for row in (*rows, *job.target):
         digest.update(json.dumps([row.lean, row.valid, row.theorem]).encode())
     mark = job.checkpoint.parent / "run"

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ..model import Example, Job
 from .features import NGRAMS, Features, extract
+from .library import remember
 from .tokens import PROOF, Hashes, Tokens, tokenize
 
 _COUNT_FOLDS = 12
@@ -29,9 +30,10 @@ class Corpus:
             job.progress("reading", number + 1, len(rows))
         self.vocabulary = self._vocabulary(tokens)
         self.bits = min(19, sum(len(each.word) for each in tokens).bit_length())
+        self.memory = remember(job.library) if job.library else {}
         self.features: list[Features] = []
         for each in tokens:
-            self.features.append(extract(each, self.vocabulary, self.bits))
+            self.features.append(extract(each, self.vocabulary, self.bits, self.memory))
             job.progress("finding n-grams", len(self.features), len(rows))
         ends = np.cumsum([len(each.word) for each in tokens])
         self.spans = [slice(end - len(each.word), end) for end, each in zip(ends, tokens, strict=True)]

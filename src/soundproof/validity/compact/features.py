@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .tokens import LETTER, NAME, NUMBER, PROOF, STATEMENT, Hashes, Ints, Matrix, Tokens
+from .library import recall
+from .tokens import LETTER, MIXER, NAME, NUMBER, PROOF, STATEMENT, Arrays, Hashes, Ints, Matrix, Tokens, mixed
 
 LINEAR_BITS = 18
 # Shapes below this stand for a kind of token, new or seen before; the rest are words of the vocabulary.
@@ -34,7 +35,6 @@ _ROUNDS = [
     np.array([(row, _NAMES.index(each[k])) for row, each in enumerate(NGRAMS) if k < len(each)]).T
     for k in range(max(map(len, NGRAMS)))
 ]
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -49,30 +49,25 @@ class Features:
     bag: NDArray[np.int32]
 
 
-def extract(tokens: Tokens, vocabulary: Hashes, bits: int) -> Features:
+def extract(tokens: Tokens, vocabulary: Hashes, bits: int, memory: Arrays) -> Features:
     """Each kind of n-gram has 2 ** `bits` slots in the table of counts."""
     columns = _columns(tokens, vocabulary)
     table = np.array([columns[name] for name in _NAMES])
     hashes = np.zeros((len(NGRAMS), len(tokens.word)), np.uint64)
     for rows, names in _ROUNDS:
-        hashes[rows] = _mixed(hashes[rows] ^ table[names])
+        hashes[rows] = mixed(hashes[rows] ^ table[names])
     slots = (hashes >> np.uint64(64 - bits)).astype(np.int32)
     slots += np.arange(len(NGRAMS), dtype=np.int32)[:, None] << bits
-    zoned = (hashes[_LINEAR] + tokens.zone.astype(np.uint64)) * _MIXER
+    zoned = (hashes[_LINEAR] + tokens.zone.astype(np.uint64)) * MIXER
     bag = np.sort((zoned >> np.uint64(64 - LINEAR_BITS)).astype(np.int32), axis=None)
+    numbers = [tokens.numbers, np.log1p(_repeats(slots[_REPEATED], tokens.zone))]
     return Features(
         slots=slots.T,
         shapes=np.array([columns[name] for name in _EMBEDDED], np.int16).T,
-        numbers=np.column_stack([tokens.numbers, np.log1p(_repeats(slots[_REPEATED], tokens.zone))]),
+        numbers=np.column_stack([*numbers, recall(memory, tokens)] if "library_keys" in memory else numbers),
         zone=tokens.zone,
         bag=bag[np.append(True, bag[1:] != bag[:-1])],
     )
-
-
-def _mixed(hashes: Hashes) -> Hashes:
-    hashes = hashes * _MIXER
-    hashes ^= hashes >> np.uint64(29)
-    return hashes
 
 
 def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
@@ -91,7 +86,7 @@ def _columns(tokens: Tokens, vocabulary: Hashes) -> dict[str, Hashes]:
     # How many short words follow in a row: for a name, roughly its arguments.
     stop = np.minimum.accumulate(np.where(tokens.kind == LETTER, count - 1, place)[::-1])[::-1]
     starts = np.flatnonzero(np.diff(tokens.head, prepend=-1))
-    lines = np.add.reduceat(_mixed(np.array([shape, word]) * (place >= tokens.head)), starts, axis=1)
+    lines = np.add.reduceat(mixed(np.array([shape, word]) * (place >= tokens.head)), starts, axis=1)
     lines = np.repeat(lines, np.diff(starts, append=count), axis=1)
     # What the theorem is about: the longest names that it states, and the last name before it.
     start = int(np.argmax(tokens.zone > 0))

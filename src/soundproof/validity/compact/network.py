@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from .corpus import Corpus
 from .features import RESERVED, token_inputs
-from .scorer import Arrays, layers
-from .tokens import Matrix
+from .scorer import layers
+from .tokens import Arrays, Matrix
 
 WIDTHS = (96, 48)
 EMBEDDING = 8
-EPOCHS = 8
+EPOCHS = 20
 _INVALID_ROWS = 32
 _SOUND_TOKENS = 512
 # Tokens of proofs are drawn this much more often than others, and weigh that much less.

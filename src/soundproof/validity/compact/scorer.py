@@ -2,7 +2,7 @@
 
 import threading
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,11 @@ from threadpoolctl import ThreadpoolController
 from ...errors import InputError
 from ..model import Floats
 from .features import extract, summary, token_inputs
-from .tokens import Matrix, tokenize
+from .tokens import Arrays, Matrix, tokenize
 
 FILE = "compact.npz"
 # Raise it with any change to the features, which would make old weights mean something else.
 VERSION = 2
-
-Arrays = Mapping[str, NDArray[Any]]
 
 # On matrices this small, BLAS's threads cost more than they do. Their number is global, hence the lock.
 _BLAS = ThreadpoolController().select(user_api="blas")
@@ -57,7 +55,9 @@ class Compact:
             return np.array([self._score(text) for text in texts], np.float64)
 
     def _score(self, text: str) -> float:
-        features = extract(tokenize(text), self.weights["vocabulary"], int(self.weights["bits"]))
+        features = extract(
+            tokenize(text), self.weights["vocabulary"], int(self.weights["bits"]), self.weights
+        )
         counts = self.weights["counts"].take(features.slots, axis=0)
         faults = layers(self.weights, token_inputs(features.numbers, counts), features.shapes)[-1]
         linear = linear_score(self.weights, features.bag)

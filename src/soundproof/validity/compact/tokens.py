@@ -2,7 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.uint64]
 Matrix = NDArray[np.float32]
 Ints = NDArray[np.int64]
+Arrays = Mapping[str, NDArray[Any]]
 
 MAX_CHARACTERS = 24_000
 HEAD, TAIL = 128, 512
@@ -22,6 +25,7 @@ _TOKEN = re.compile(r"\n\s*|\w[\w']*[!?]*|<;>|\+\+|[:<>=]=|[=-]>|<-|::|\S")
 _LETTER = re.compile(r"(?:[^\W\d_]|i?h(?!ave)\w{0,3}|[a-hj-z]s)[\d₀-₉']*")
 _PIECE = re.compile(r"[A-Z]?[a-z]+")
 _OPENING, _CLOSING = frozenset("([{⟨"), frozenset(")]}⟩")
+MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -108,6 +112,12 @@ def tokenize(text: str) -> Tokens:
         pieces=np.array([[crc32(part.encode()) for part in each] for each in affixes], np.uint64)[index].T,
         numbers=numbers.astype(np.float32),
     )
+
+
+def mixed(hashes: Hashes) -> Hashes:
+    hashes = hashes * MIXER
+    hashes ^= hashes >> np.uint64(29)
+    return hashes
 
 
 def _words(text: str) -> tuple[list[str], list[int]]:

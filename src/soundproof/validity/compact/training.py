@@ -16,8 +16,8 @@ from ..model import Example, Job
 from .corpus import Corpus
 from .features import LINEAR_BITS, NGRAMS, summary, token_inputs
 from .network import EMBEDDING, WIDTHS, Places, fit_network
-from .scorer import FILE, VERSION, Arrays, layers, linear_score, read_arrays
-from .tokens import HEAD, TAIL, Matrix
+from .scorer import FILE, VERSION, layers, linear_score, read_arrays
+from .tokens import HEAD, TAIL, Arrays, Matrix
 
 FOLDS = 4
 _TREES = 250
@@ -33,7 +33,7 @@ def fit(rows: Sequence[Example], folder: Path, job: Job) -> dict[str, Any]:
         forest = fit_forest(summaries, corpus.valid, job.seed)
         job.progress("trees", 1, 1)
     weights: dict[str, Any] = {"version": VERSION, "vocabulary": corpus.vocabulary, "counts": corpus.table}
-    np.savez_compressed(folder / FILE, bits=corpus.bits, **{**weights, **lower, **forest})
+    np.savez_compressed(folder / FILE, bits=corpus.bits, **{**weights, **corpus.memory, **lower, **forest})
     return {
         "description": "boosted trees over a token network, a linear model and n-gram counts",
         "tokens": {"head": HEAD, "tail": TAIL, "vocabulary": len(corpus.vocabulary)},
@@ -41,6 +41,7 @@ def fit(rows: Sequence[Example], folder: Path, job: Job) -> dict[str, Any]:
         "network": {"embedding": EMBEDDING, "widths": [len(lower["w0"]), *WIDTHS, 1]},
         "linear_weights": 1 << LINEAR_BITS,
         "trees": {"count": len(forest["roots"]), "depth": _DEPTH, "inputs": summaries.shape[1]},
+        "library_statements": len(job.library),
         "folds": FOLDS,
     }
 

@@ -15,6 +15,7 @@ from soundproof.kernel.source.commands import Command, split_commands
 from soundproof.kernel.source.header import split_header
 from soundproof.kernel.source.lexer import DOCSTRING, mask
 from soundproof.tasks.mine.modules import find_modules
+from soundproof.validity.data.declarations import declarations
 from soundproof.validity.data.seed import Seed, Source
 from soundproof.validity.rows import normal_statement
 
@@ -56,7 +57,9 @@ def init_source(project: Project, seed: int) -> Source:
             seen |= family
     digest = hashlib.sha256("\0".join(texts).encode()).hexdigest()
     facts = {"name": "init", "revision": project.toolchain.commit, "modules": built, "sha256": digest}
-    return Source(facts | {"licence": "Apache-2.0"}, seeds)
+    sources = [each.source for each in find_modules(project, ["Init"]) if each.source]
+    library = [each for file in sources for each in declarations(file.read_text(encoding="utf-8"))]
+    return Source(facts | {"licence": "Apache-2.0"}, seeds, library=library)
 
 
 def _skeleton(lean: str) -> str:

@@ -29,7 +29,7 @@ from soundproof.validity.data.mutants import Mutator
 from soundproof.validity.data.prefixes import prefix_tasks
 from soundproof.validity.data.seed import Seed, Source
 from soundproof.validity.data.tally import Tally
-from soundproof.validity.rows import Labelled, theorem_key
+from soundproof.validity.rows import Declared, Labelled, library_beside, theorem_key
 
 if TYPE_CHECKING:
     from soundproof.batch import Observer
@@ -56,7 +56,7 @@ def make_data(
     observer: Observer,
     prefixes: Path | None = None,
 ) -> Tally:
-    """Writes `out`, its manifest and its journal. JSON Lines can be read while they grow."""
+    """Writes `out`, its manifest, library and journal. JSON Lines can be read while they grow."""
     parquet = is_parquet(out)
     log, manifest = (out.with_name(f"{out.name}.{ending}") for ending in ("journal", "manifest.json"))
     if out.exists() and not log.exists():
@@ -93,6 +93,8 @@ def make_data(
             tally.compiled = journal.compiled
         if parquet:
             write_values(out, tally.rows, Labelled)
+        if library := [each for source in sources for each in source.library]:
+            write_values(library_beside(out), library, Declared)
         facts = {
             "format": 1,
             "soundproof": version("soundproof"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from soundproof.validity.rows import Labelled
+from soundproof.validity.rows import Declared, Labelled
 
 
 @dataclass(frozen=True)
@@ -33,3 +33,5 @@ class Source:
     seeds: list[Seed] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     """Rows that could not be read."""
+    library: list[Declared] = field(default_factory=list)
+    """What its seeds may cite."""
