@@ -3,9 +3,11 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from soundproof.connect import Grader, connect
 from soundproof.credit import PartialCredit
 from soundproof.engine import Engine
 from soundproof.errors import InputError, SetupError, SoundproofError
+from soundproof.feedback import Feedback
 from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
@@ -16,6 +18,7 @@ from soundproof.verdict import Diagnostic, Earned, Usage, Verdict
 # Loaded at first use, so that a trainer's workers import only what grades.
 _LAZY = {
     "Budget": "rollout.budget",
+    "Client": "client",
     "Sampling": "rollout.folder",
     "Server": "rollout.server",
     "aroll_out": "rollout.run",
@@ -33,6 +36,7 @@ _LAZY = {
 }
 
 if TYPE_CHECKING:
+    from soundproof.client import Client
     from soundproof.credit.derive import add_milestones, hold_out, make_ladders
     from soundproof.credit.gaps import assemble_gaps, split_sketches
     from soundproof.rollout.budget import Budget
@@ -54,9 +58,12 @@ else:
 __all__ = [
     "Attempt",
     "Budget",
+    "Client",
     "Diagnostic",
     "Earned",
     "Engine",
+    "Feedback",
+    "Grader",
     "HarborSettings",
     "HoleConstraint",
     "InputError",
@@ -76,6 +83,7 @@ __all__ = [
     "add_milestones",
     "aroll_out",
     "assemble_gaps",
+    "connect",
     "export_harbor",
     "hold_out",
     "import_tasks",

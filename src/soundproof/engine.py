@@ -12,13 +12,14 @@ from contextlib import suppress
 from functools import partial as bind
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, Self, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from pydantic import ValidationError
 
 from soundproof.credit import PartialCredit
 from soundproof.errors import InputError, SoundproofError
-from soundproof.group import first_accepted, in_order, submit_distinct
+from soundproof.feedback import Feedback, feedback, uncheckable
+from soundproof.grading import Grading
 from soundproof.prompt import task_prompt
 from soundproof.rubric import Judge, Panel, Secrets, keys
 from soundproof.task import Attempt, Limits, Task
@@ -38,7 +39,7 @@ Sandbox = Literal["auto", "landlock", "namespaces", "user", "none"]
 _log = logging.getLogger("soundproof")
 
 
-class Engine:
+class Engine(Grading):
     """Grades attempts at a set of tasks. Use it in a `with` block, from any number of threads.
 
     A fault with one attempt or task is that attempt's verdict. Only `InputError` (a bad project or
@@ -103,6 +104,7 @@ class Engine:
         needing_lean = {"partial credit": self._partial, "a screen": screen, "a Comparator": comparator}
         self._validity = choose.validity_grader(grader, validity_model, self.tasks, needing_lean)
         self._screener = choose.screener(screen, self.tasks, self._partial)
+        self._reorders = bool(self._screener)
         self._appraiser: Appraiser | None = None
         self._progress_cap = self._partial.progress_cap if self._partial else 0
         self._judged = "informal" in self._kinds or bool(self._progress_cap)
@@ -199,40 +201,16 @@ class Engine:
         text = f"{facts!r}\n{attempt.proof}"
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
-    def grade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
-        return self.grade_many([attempt], secrets=secrets)[0]
+    def check(self, attempt: Attempt) -> Feedback:
+        """What a policy may be told of a Lean attempt while it can still try again. It holds no reward."""
+        if refusal := uncheckable(self._tasks.get(attempt.task_id)):
+            return refusal
+        return feedback(self._tasks[attempt.task_id], self.grade_many([attempt], strict=True)[0])
 
-    def grade_many(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
-    ) -> list[Verdict]:
-        """Verdicts in the order of the attempts. Identical attempts are checked once."""
-        attempts = list(attempts)
-        queue = attempts if strict else self._ordered(attempts)
-        with submit_distinct(queue, bind(self.submit, secrets=secrets, strict=strict)) as futures:
-            return in_order(attempts, {key: future.result() for key, future in futures.items()})
-
-    def first_accepted(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None
-    ) -> Verdict | None:
-        """Stops at an accepted attempt and gives its verdict; failing that, an error's or `None`."""
-        with submit_distinct(self._ordered(list(attempts)), bind(self.submit, secrets=secrets)) as futures:
-            return first_accepted(futures.values())
-
-    async def agrade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
-        return (await self.agrade_many([attempt], secrets=secrets))[0]
-
-    async def agrade_many(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
-    ) -> list[Verdict]:
-        """As `grade_many`, without blocking the event loop. Cancelling it stops the work."""
-        import asyncio
-
-        attempts = list(attempts)
-        queue = (
-            await asyncio.to_thread(self._ordered, attempts) if self._screener and not strict else attempts
-        )
-        with submit_distinct(queue, bind(self.submit, secrets=secrets, strict=strict)) as futures:
-            return in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
+    async def acheck(self, attempt: Attempt) -> Feedback:
+        if refusal := uncheckable(self._tasks.get(attempt.task_id)):
+            return refusal
+        return feedback(self._tasks[attempt.task_id], (await self.agrade_many([attempt], strict=True))[0])
 
     def compile(self, source: str) -> Compiled:
         """Whether a whole Lean file compiles without `sorry`. No judge sees it: a label, never a reward."""
@@ -250,20 +228,6 @@ class Engine:
         with self._starting:
             if self._kernel:
                 self._kernel.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        import asyncio
-
-        await asyncio.to_thread(self.close)
 
     def _ordered(self, attempts: list[Attempt]) -> list[Attempt]:
         return self._screener.most_likely_first(attempts) if self._screener and attempts[1:] else attempts

@@ -22,10 +22,19 @@ def hides_answer(task: Task) -> bool:
     return any(hole.expected for hole in task.hole_constraints.values())
 
 
-def feedback(task: Task, verdict: Verdict) -> Feedback:
+def uncheckable(task: Task | None) -> Feedback | None:
+    """The answer for a task that has no check. For prose, a check would be a free look at the score."""
+    if task is None:
+        return Feedback("error", "unknown_task", "There is no such task.")
+    if task.kind != "lean":
+        return Feedback("error", "no_check", "Only a Lean proof can be checked. You can still submit it.")
+    return None
+
+
+def feedback(task: Task | None, verdict: Verdict) -> Feedback:
     """Give it a verdict made with `strict=True`, since any other may speak of milestones."""
     status, reason, message = verdict.status, verdict.reason, verdict.message
-    hidden = hides_answer(task)
+    hidden = task is not None and hides_answer(task)
     if status == "accepted" and verdict.kernel_checked is False:
         head, message = message, ""
     elif status == "accepted" or (

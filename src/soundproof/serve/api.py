@@ -1,17 +1,23 @@
 """Soundproof's own routes."""
 
+import math
 from collections.abc import Sequence
+from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel, BeforeValidator, Field
 
+from soundproof.feedback import feedback, uncheckable
 from soundproof.serve.guards import while_connected
 from soundproof.serve.queue import GradingQueue
+from soundproof.serve.settings import ServerLimits
 from soundproof.serve.wire import AsciiJSON, ClientSecrets
 from soundproof.task import Attempt, Task
-from soundproof.verdict import Verdict
+from soundproof.verdict import Status, Verdict
+
+_PUBLIC_METADATA = ("parent_id", "rung")
 
 
 def _null_is_empty(row: Any) -> Any:
@@ -19,8 +25,22 @@ def _null_is_empty(row: Any) -> Any:
     return row | {"proof": ""} if isinstance(row, dict) and row.get("proof", "") is None else row
 
 
+SentAttempt = Annotated[Attempt, BeforeValidator(_null_is_empty)]
+
+
 class GradeRequest(BaseModel):
-    attempts: list[Annotated[Attempt, BeforeValidator(_null_is_empty)]]
+    attempts: list[SentAttempt]
+    strict: bool = Field(default=False, description="No partial credit is looked for and no screen applies.")
+
+
+class CheckRequest(BaseModel):
+    attempt: SentAttempt
+
+
+class CheckResponse(BaseModel):
+    status: Status
+    reason: str | None
+    text: str
 
 
 class GradeResponse(BaseModel):
@@ -37,16 +57,30 @@ class PublicTask(BaseModel):
     problem: str | None = None
     challenge: str | None = None
     context: str | None = None
+    metadata: dict[str, str | int | float] = Field(default_factory=dict, exclude_if=lambda kept: not kept)
 
     @classmethod
     def of(cls, task: Task, prompt: str) -> Self:
         shown = {"id", "kind", "source", *(("challenge", "context") if task.kind == "lean" else ("problem",))}
-        return cls(prompt=prompt, **task.model_dump(include=shown))
+        place = {name: value for name in _PUBLIC_METADATA if _is_plain(value := task.metadata.get(name))}
+        return cls(prompt=prompt, metadata=place, **task.model_dump(include=shown))
+
+
+def _is_plain(value: object) -> bool:
+    return isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
 
 
 class TaskPage(BaseModel):
     tasks: list[PublicTask]
     total: int
+
+
+class Info(BaseModel):
+    name: Literal["soundproof"] = "soundproof"
+    version: str
+    capacity: int = Field(description="Attempts graded at once.")
+    max_attempts: int = Field(description="Attempts graded or waiting at once, over all clients.")
+    max_body_mb: float
 
 
 class Health(BaseModel):
@@ -59,8 +93,14 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def api_routes(queue: GradingQueue, tasks: Sequence[Task]) -> APIRouter:
+def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits) -> APIRouter:
     router = APIRouter(tags=["Soundproof"])
+    about = Info(
+        version=version("soundproof"),
+        capacity=queue.engine.capacity,
+        max_attempts=queue.size,
+        max_body_mb=limits.max_body_mb,
+    )
 
     def public(task: Task) -> PublicTask:
         return PublicTask.of(task, queue.engine.prompt(task.id))
@@ -68,15 +108,31 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task]) -> APIRouter:
     @router.post("/v1/grade", response_model=GradeResponse, responses=_REFUSALS)
     async def grade(body: GradeRequest, request: Request, secrets: ClientSecrets) -> Response:
         """One verdict for each attempt, in order. One that could not be graded has a null reward."""
-        verdicts = await while_connected(request, queue.start(body.attempts, secrets))
+        work = queue.start(body.attempts, secrets, "check" if body.strict else "grade")
+        verdicts = await while_connected(request, work)
         return AsciiJSON({"verdicts": [verdict.model_dump() for verdict in verdicts]})
 
-    @router.get("/v1/tasks")
+    @router.post("/v1/check", response_model=CheckResponse, responses=_REFUSALS)
+    async def check(body: CheckRequest, request: Request) -> Response:
+        """What a policy may be told of a Lean attempt while it can still try again."""
+        task = queue.engine.tasks.get(body.attempt.task_id)
+        if not (told := uncheckable(task)):
+            [verdict] = await while_connected(request, queue.start([body.attempt], {}, "check"))
+            told = feedback(task, verdict)
+        return AsciiJSON(told._asdict())
+
+    @router.get("/v1/info")
+    async def info() -> Info:
+        """What a client should keep within."""
+        return about
+
+    @router.get("/v1/tasks", response_model=TaskPage)
     async def list_tasks(
         offset: Annotated[int, Query(ge=0)] = 0, limit: Annotated[int, Query(ge=1, le=10_000)] = 1000
-    ) -> TaskPage:
+    ) -> Response:
         """A page of tasks, in the order of their file."""
-        return TaskPage(tasks=[*map(public, tasks[offset : offset + limit])], total=len(tasks))
+        page = TaskPage(tasks=[*map(public, tasks[offset : offset + limit])], total=len(tasks))
+        return AsciiJSON(page.model_dump())
 
     @router.get("/v1/tasks/{task_id:path}")
     async def get_task(task_id: str) -> PublicTask:

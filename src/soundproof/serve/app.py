@@ -50,7 +50,7 @@ def create_app(engine: Engine, *, token: str | None = None, limits: ServerLimits
         # Otherwise OTEL_* variables meant for a trainer would export these requests.
         telemetry={"auto_configure": False},
     )
-    for router in (api_routes(queue, tasks), *ors_routes(episodes, tasks)):
+    for router in (api_routes(queue, tasks, limits), *ors_routes(episodes, tasks)):
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, SoundproofError):
         app.add_exception_handler(kind, _explain)
