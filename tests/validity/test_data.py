@@ -15,6 +15,7 @@ from soundproof.batch import Observer
 from soundproof.cli import app
 from soundproof.kernel.project import load_project
 from soundproof.validity.data import builtin, harmless
+from soundproof.validity.data.declarations import declarations
 from soundproof.validity.data.draft import Draft
 from soundproof.validity.data.mutants import Mutator
 from soundproof.validity.data.run import Plan, make_data
@@ -195,3 +196,22 @@ def test_every_kind_of_edit_applies_and_no_mutant_touches_the_statement():
         pairs = [(old, new) for old in drafts for seed in range(4) if (new := edit(old, Random(seed)))]
         assert any(old != new for old, new in pairs), kind
         assert kind not in mutations or all(old.statement == new.statement for old, new in pairs)
+
+
+def test_a_library_has_full_names_and_no_proofs():
+    source = """namespace Nat
+section Order
+/-- Obvious. -/
+@[simp] protected theorem le_me (n : Nat) :
+    n ≤ n := by secret
+end Order
+def _root_.twice : Nat → Nat
+  | n => secret n
+end Nat
+theorem top : True := secret
+"""
+    assert [(each.name, each.statement) for each in declarations(source)] == [
+        ("Nat.le_me", "@[simp] protected theorem (n : Nat) : n ≤ n"),
+        ("twice", "def : Nat → Nat"),
+        ("top", "theorem : True"),
+    ]

@@ -182,3 +182,29 @@ def test_calibration_recovers_a_sigmoid_and_the_best_cut():
     assert np.abs(probabilities - truth).max() < 0.04
     assert calibration.macro_f1 == pytest.approx(f1_score(valid, probabilities >= threshold, average="macro"))
     assert best_threshold(np.array([0.1, 0.2, 0.6, 0.9]), np.array([False, False, True, True])) == (0.4, 1)
+
+
+def test_a_library_teaches_names_that_no_training_row_uses(tmp_path):
+    random = Random(0)
+    real, invented = ([f"lemma_{random.getrandbits(32):x}" for _ in range(201)] for _ in range(2))
+
+    def citing(name):
+        return f"theorem t (n : Nat) : n = n := by\n  exact Nat.{name} n"
+
+    rows = [
+        {"lean": citing(names[number]), "valid": names is real, "theorem": f"t{number}"}
+        for number in range(200)
+        for names in (real, invented)
+    ]
+    library = [{"name": f"Nat.{name}", "statement": "theorem (n : Nat) : n = n"} for name in real]
+    save(tmp_path / "rows.jsonl.library.jsonl", library)
+    card = train(save(tmp_path / "rows.jsonl", rows), tmp_path / "model")
+    assert card.data["library"]["rows"] == 201
+    model = load_model(tmp_path / "model")
+    known, unknown, nameless = model.probabilities([citing(real[-1]), citing(invented[-1]), "("])
+    assert known >= model.threshold > unknown
+    assert 0 <= nameless <= 1
+
+    save(tmp_path / "rows.jsonl.library.jsonl", [*library, {"name": ""}])
+    with pytest.raises(InputError, match=r"library\.jsonl.*202.*name"):
+        train(tmp_path / "rows.jsonl", tmp_path / "other")

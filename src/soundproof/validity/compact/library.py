@@ -6,7 +6,22 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from .tokens import LETTER, NAME, PREAMBLE, PROOF, STATEMENT, Arrays, Hashes, Matrix, Tokens, mixed, tokenize
+from .tokens import (
+    LETTER,
+    NAME,
+    PREAMBLE,
+    PROOF,
+    STATEMENT,
+    Arrays,
+    Hashes,
+    Ints,
+    Matrix,
+    Tokens,
+    mixed,
+    tokenize,
+)
+
+Flags = NDArray[np.bool_]
 
 # A statement's words are kept as a set of so many times 64 bits.
 _LANES = 4
@@ -44,59 +59,57 @@ def remember(library: Iterable[tuple[str, str]]) -> Arrays:
 
 
 def recall(memory: Arrays, tokens: Tokens) -> Matrix:
-    """For each token, the nearest memories: under any name, the one before it, and those of the preamble."""
-    keys, word = memory["library_keys"], tokens.word
+    """For each token, what is remembered of it, and how much of that its text's statement shares."""
+    word, place = tokens.word, np.arange(len(tokens.word))
     at = np.flatnonzero(tokens.kind == NAME)
-    dotted = word[at - 1] == _DOT
-    early = word[(tokens.zone == PREAMBLE) & (tokens.kind == NAME)]
-    scopes = [_ROOT, *list(dict.fromkeys(early[::-1].tolist()))[:_SCOPES]]
-    spaces = np.empty((2 + len(scopes), len(at)), np.uint64)
-    spaces[0], spaces[1], spaces[2:] = (
-        _ANY,
-        np.where(dotted, word[at - 2], _ROOT),
-        np.array(scopes, np.uint64)[:, None],
-    )
-    wanted = _key(spaces, word[at])
-    rows = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-    found = keys[rows] == wanted
-    scoped = found[3:].any(axis=0)
-    # The most particular memory of a name describes it.
-    rank = np.array([1, 0, 2, *range(2 + len(scopes), 3, -1)])[:, None] * found
-    rank[1] = 99 * (found[1] & dotted)
-    chosen, known = rows[rank.argmax(axis=0), np.arange(len(at))], found[0]
-    own = memory["library_words"][chosen] * known[:, None]
-    stated = _word_set(word[_telling(tokens) & (tokens.zone == STATEMENT)])
+    rows, known, ways = _nearest(memory["library_keys"], tokens, at)
+    own = memory["library_words"][rows] * known[:, None]
+    stated = _word_set(word[_telling(tokens, tokens.zone == STATEMENT)])
     cited = own * (tokens.zone[at] == PROOF)[:, None]
     so_far = np.bitwise_or.accumulate(cited)
     twice = np.bitwise_or.reduce(cited[1:] & so_far[:-1])
-    sets = [
-        own,
-        own & ~stated,
-        own & ~stated & ~twice,
-        own & ~stated & ~np.roll(so_far, 1, axis=0),
-        stated & ~own,
-    ]
+    foreign = own & ~stated
+    sets = [own, foreign, foreign & ~twice, foreign & ~np.roll(so_far, 1, axis=0), stated & ~own]
     sizes = np.bitwise_count(np.array(sets)).sum(axis=2).T
-    traits = memory["library_traits"][chosen] * known[:, None]
     shares = sizes[:, 1:4] / np.maximum(sizes[:, :1], 1)
-    columns = [known, found[1], found[2], scoped, dotted, np.log1p(sizes) / 2, shares, traits]
-    named = np.column_stack(columns)
-    inputs = np.zeros((len(word), named.shape[1] + 1), np.float32)
-    inputs[at, :-1] = named
-    inputs[:, -1] = np.log1p(np.bitwise_count(stated & ~np.bitwise_or.reduce(cited)).sum()) / 2
-    # What follows a name, such as its arguments, is read beside it.
-    last = np.maximum.accumulate(np.where(inputs[:, 0] > 0, np.arange(len(word)), 0))
-    return np.column_stack([inputs, inputs[last, -3:-1], np.log1p(np.arange(len(word)) - last) / 2]).astype(
-        np.float32
-    )
+    traits = memory["library_traits"][rows] * known[:, None]
+    named = np.column_stack([known, *ways, np.log1p(sizes) / 2, shares, traits])
+    inputs = np.zeros((len(word), named.shape[1] + 4), np.float32)
+    inputs[at, :-4] = named
+    inputs[:, -4] = np.log1p(np.bitwise_count(stated & ~np.bitwise_or.reduce(cited)).sum()) / 2
+    # A name's arguments are read beside its numbers of binders.
+    last = np.maximum.accumulate(place * (inputs[:, 0] > 0))
+    inputs[:, -3:-1], inputs[:, -1] = inputs[last, -6:-4], np.log1p(place - last) / 2
+    return inputs
+
+
+def _nearest(keys: Hashes, tokens: Tokens, at: Ints) -> tuple[Ints, Flags, list[Flags]]:
+    """The most particular memory of each name, whether it has any, and under which other names."""
+    word = tokens.word
+    dotted = word[at - 1] == _DOT
+    early = word[(tokens.zone == PREAMBLE) & (tokens.kind == NAME)]
+    scopes = np.array([*dict.fromkeys(early[::-1].tolist())][:_SCOPES], np.uint64)
+    spaces = np.empty((3 + len(scopes), len(at)), np.uint64)
+    spaces[0], spaces[2], spaces[3:] = _ANY, _ROOT, scopes[:, None]
+    spaces[1] = np.where(dotted, word[at - 2], _ROOT)
+    wanted = _key(spaces, word[at])
+    distinct, index = np.unique(wanted, return_inverse=True)
+    rows = np.searchsorted(keys, distinct).clip(max=len(keys) - 1)[index.reshape(wanted.shape)]
+    found = keys[rows] == wanted
+    rank = np.array([1, 0, 2, *range(3 + len(scopes), 3, -1)])[:, None] * found
+    rank[1] = 2 * len(spaces) * (found[1] & dotted)
+    ways = [found[1], found[2], found[3:].any(axis=0), dotted]
+    return rows[rank.argmax(axis=0), np.arange(len(at))], found[0], ways
 
 
 def _key(space: Hashes | np.uint64, last: Hashes) -> Hashes:
     return mixed(mixed(last) ^ space)
 
 
-def _telling(tokens: Tokens) -> NDArray[np.bool_]:
-    return (tokens.kind != LETTER) & ~(tokens.word[:, None] == _PUNCTUATION).any(axis=1)
+def _telling(tokens: Tokens, among: Flags | bool = True) -> Ints:
+    """The places of words that are neither variables nor punctuation."""
+    places = np.flatnonzero((tokens.kind != LETTER) & among)
+    return places[~(tokens.word[places, None] == _PUNCTUATION).any(axis=1)]
 
 
 def _word_set(words: Hashes) -> Hashes:

@@ -1,7 +1,6 @@
 """A text as a table with a row for each token. Nothing here judges the text."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -51,40 +50,35 @@ class Tokens:
 
 
 def tokenize(text: str) -> Tokens:
-    words, indents = _words(text)
+    words, breaks, indents = _words(text)
     count = len(words)
-    head, opener, previous, depth = [0] * count, [0] * count, [0] * count, [0] * count
-    before, stack, line = [0] * count, [0], 0
-    last: dict[str, int] = {}
-    for at, word in enumerate(words):
-        if word[0] == "\n":
-            line = min(at + 1, count - 1)
-        head[at], opener[at], depth[at] = line, stack[-1], len(stack) - 1
-        if word in last:
-            previous[at] = last[word]
-            before[at] = before[last[word]] + 1
-        last[word] = at
-        if word in _OPENING:
-            stack.append(at)
-        elif word in _CLOSING and len(stack) > 1:
-            stack.pop()
-    start = max(last.get(word, 0) for word in ("theorem", "lemma", "example"))
-    ends = (at for at in range(start, count) if depth[at] == depth[start] and words[at] == ":=")
-    arms = (at for at in range(start, count) if words[at] == "|" and head[at] == at)
-    body = min(next(ends, count - 1), next(arms, count - 1))
     place = np.arange(count)
+    order = {word: number for number, word in enumerate(dict.fromkeys(words))}
+    index = np.fromiter(map(order.__getitem__, words), np.int64, count)
+
+    def places(*wanted: str) -> Ints:
+        chosen = np.zeros(len(order), np.bool_)
+        chosen[[order[word] for word in wanted if word in order]] = True
+        return np.flatnonzero(chosen[index])
+
+    line = np.searchsorted(breaks, place, side="right")
+    heads, indent = np.append(0, np.minimum(breaks + 1, count - 1))[line], indents[line]
+    opener, depth = _nesting(words, places(*_OPENING, *_CLOSING).tolist())
+    first, previous, earlier = _occurrences(index)
+    start = int(places("theorem", "lemma", "example").max(initial=0))
+    ends, arms = places(":="), places("|")
+    bodies = np.append(ends[depth[ends] == depth[start]], arms[heads[arms] == arms])
+    body = int(bodies[bodies >= start].min(initial=count - 1))
     zone = (place >= start).astype(np.int64) + (place > body)
-    order = {word: number for number, word in enumerate(last)}
-    index = np.array([order[word] for word in words])
-    uses = np.bincount(index * 3 + zone, minlength=3 * len(order)).reshape(-1, 3)[index]
-    heads, earlier = np.array(head), np.array(before)
+    zones = np.bincount(index * 3 + zone, minlength=3 * len(order)).reshape(-1, 3)
+    uses = zones[index]
     sizes = [
         earlier,
         uses.sum(axis=1) - earlier - 1,
         *uses.T,
-        np.where(earlier, place - np.array(previous), 0),
+        np.where(earlier, place - previous, 0),
         depth,
-        indents,
+        indent,
         place - heads + 1,
         np.bincount(heads)[heads],
         count - 1 - place,
@@ -92,10 +86,16 @@ def tokenize(text: str) -> Tokens:
         np.full(count, body - start),
         np.full(count, count - body),
     ]
-    pieces = {word: [piece.lower() for piece in _PIECE.findall(word)] for word in order}
-    overlaps = _overlaps(pieces, (words[:start], words[start:body], words[body:]))[index]
-    affixes = [(each[0], each[-1], "_".join(each[-2:])) if each else ("", "", "") for each in pieces.values()]
-    colons = np.array([at + 1 for at, word in enumerate(words) if word == ":"] + [count - 1])
+    pieces = [" ".join(_PIECE.findall(word)).lower().split() for word in order]
+    affixes = [
+        (crc32(each[0].encode()), crc32(each[-1].encode()), crc32("_".join(each[-2:]).encode()))
+        if each
+        else (0, 0, 0)
+        for each in pieces
+    ]
+    colons = np.append(places(":") + 1, count - 1)
+    stated = np.bincount(index[start:body], minlength=len(order))
+    overlaps = _overlaps(pieces, [zones[:, 0], stated, zones[:, 1:].sum(axis=1) - stated])[index]
     numbers = np.column_stack([np.log1p(np.array(sizes, np.float32).T) / 2, overlaps, zone == PROOF])
     return Tokens(
         word=np.array([crc32(word.encode("utf-8", "replace")) for word in order], np.uint64)[index],
@@ -103,14 +103,14 @@ def tokenize(text: str) -> Tokens:
         zone=zone,
         seen=np.minimum(earlier, 1),
         head=heads,
-        opener=np.array(opener),
-        previous=np.array(previous),
-        first=np.unique(index, return_index=True)[1][index],
+        opener=opener,
+        previous=previous,
+        first=first,
         annotation=colons[np.searchsorted(colons, place)],
-        length=np.array([len(word) for word in order])[index],
-        indent=np.array(indents),
-        pieces=np.array([[crc32(part.encode()) for part in each] for each in affixes], np.uint64)[index].T,
-        numbers=numbers.astype(np.float32),
+        length=np.array([*map(len, order)])[index],
+        indent=indent,
+        pieces=np.array(affixes, np.uint64)[index].T,
+        numbers=numbers,
     )
 
 
@@ -120,21 +120,43 @@ def mixed(hashes: Hashes) -> Hashes:
     return hashes
 
 
-def _words(text: str) -> tuple[list[str], list[int]]:
-    """The words and their lines' indents. A line break is a word that says how the indent changes."""
+def _words(text: str) -> tuple[list[str], Ints, Ints]:
+    """The words, the places of line breaks, and each line's indent. A break says how the indent changes."""
     if len(text) > MAX_CHARACTERS:
         text = f"{text[: MAX_CHARACTERS // 4]}\n{text[-MAX_CHARACTERS * 3 // 4 :]}"
     words = ["<start>", *_TOKEN.findall(_COMMENT.sub(" ", text.lstrip("\ufeff")).strip()), "<end>"]
     if len(words) > HEAD + TAIL:
         words = words[:HEAD] + words[-TAIL:]
-    indents, indent = [], 0
-    for at, word in enumerate(words):
-        if word[0] == "\n":
-            new = len(word) - word.rindex("\n") - 1
-            words[at] = f"\n{max(-5, min(new - indent, 5))}" if new else "\n"
-            indent = new
-        indents.append(indent)
-    return words, indents
+    breaks, indents = [at for at, word in enumerate(words) if word[0] == "\n"], [0]
+    for at in breaks:
+        new = len(words[at]) - words[at].rindex("\n") - 1
+        words[at] = f"\n{max(-5, min(new - indents[-1], 5))}" if new else "\n"
+        indents.append(new)
+    return words, np.array(breaks, np.int64), np.array(indents)
+
+
+def _nesting(words: list[str], brackets: list[int]) -> tuple[Ints, Ints]:
+    """For each word, the place of the innermost open bracket, and how many are open."""
+    stack, openers, depths = [0], [0], [0]
+    for at in brackets:
+        if words[at] in _OPENING:
+            stack.append(at)
+        elif len(stack) > 1:
+            stack.pop()
+        openers.append(stack[-1])
+        depths.append(len(stack) - 1)
+    passed = np.searchsorted(brackets, np.arange(len(words)))
+    return np.array(openers)[passed], np.array(depths)[passed]
+
+
+def _occurrences(index: Ints) -> tuple[Ints, Ints, Ints]:
+    """For each word, the places of its first and its last earlier use, and the number of earlier uses."""
+    ranked = np.argsort(index.astype(np.int16), kind="stable")
+    rank = np.empty_like(ranked)
+    rank[ranked] = np.arange(len(index))
+    totals = np.bincount(index)
+    starts = (np.cumsum(totals) - totals)[index]
+    return ranked[starts], np.where(rank > starts, ranked[rank - 1], 0), rank - starts
 
 
 def _kind(word: str) -> int:
@@ -143,17 +165,13 @@ def _kind(word: str) -> int:
     return LETTER if _LETTER.fullmatch(word) else NAME if word[0].isalpha() else SYMBOL
 
 
-def _overlaps(pieces: dict[str, list[str]], zones: tuple[list[str], ...]) -> Matrix:
+def _overlaps(pieces: list[list[str]], zones: list[Ints]) -> Matrix:
     """How many pieces each word has (`add_comm` has two), and what share of them lie elsewhere."""
-    spread = Counter(piece for each in pieces.values() for piece in each)
-    pools = [{piece for word in set(zone) for piece in pieces[word]} for zone in zones]
-    pools.append({piece for piece, uses in spread.items() if uses > 1})
-    early, stated, proved, shared = pools
-    rows = [
-        (len(own), len(each & early), len(each & stated), len(each & proved), len(each & shared))
-        for own, each in zip(pieces.values(), map(set, pieces.values()), strict=True)
-    ]
-    counts = np.array(rows, np.float64)
-    return np.column_stack([counts[:, 0] / 4, counts[:, 1:] / np.maximum(counts[:, :1], 1)]).astype(
-        np.float32
-    )
+    numbers: dict[str, int] = {}
+    piece = np.array([numbers.setdefault(part, len(numbers)) for each in pieces for part in each], np.int64)
+    sizes = np.array([*map(len, pieces)])
+    owner = np.repeat(np.arange(len(pieces)), sizes)
+    pools = [*(np.bincount(piece, uses[owner]) > 0 for uses in zones), np.bincount(piece) > 1]
+    words, parts = np.divmod(np.unique(owner * len(numbers) + piece), max(len(numbers), 1))
+    shares = [np.bincount(words, pool[parts], len(pieces)) / np.maximum(sizes, 1) for pool in pools]
+    return np.array([sizes / 4, *shares], np.float32).T

@@ -1,4 +1,4 @@
-"""The names and statements of a library, without proofs: what a model may know of the lemmas that files cite."""
+"""A library without its proofs: what a model may know of the lemmas that files cite."""
 
 from __future__ import annotations
 
