@@ -45,7 +45,7 @@ setup: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-$(VENVS)/lm/.installed: INTEGRATION_PYTHON = 3.11
+$(VENVS)/lm/.installed $(VENVS)/trl/.installed: INTEGRATION_PYTHON = 3.11
 
 $(VENVS)/%/.installed: pyproject.toml constraints/%.txt | setup
 	python=$$($(BIN)/python tests/integrations/find_python.py $(INTEGRATION_PYTHON)) && "$$python" -m venv $(@D)

@@ -21,6 +21,7 @@ _LAZY = {
     "Client": "client",
     "Sampling": "rollout.folder",
     "Server": "rollout.server",
+    "TaskSampler": "sampler",
     "aroll_out": "rollout.run",
     "roll_out": "rollout.run",
     "HarborSettings": "tasks.harbor",
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from soundproof.rollout.folder import Sampling
     from soundproof.rollout.run import aroll_out, roll_out
     from soundproof.rollout.server import Server
+    from soundproof.sampler import TaskSampler
     from soundproof.tasks.harbor import HarborSettings, export_harbor
     from soundproof.tasks.importing import import_tasks
     from soundproof.tasks.mine import mine_tasks
@@ -78,6 +80,7 @@ __all__ = [
     "SetupError",
     "SoundproofError",
     "Task",
+    "TaskSampler",
     "Usage",
     "Verdict",
     "add_milestones",

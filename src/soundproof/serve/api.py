@@ -17,7 +17,7 @@ from soundproof.serve.wire import AsciiJSON, ClientSecrets
 from soundproof.task import Attempt, Task
 from soundproof.verdict import Status, Verdict
 
-_PUBLIC_METADATA = ("parent_id", "rung")
+_PUBLIC_METADATA = ("parent_id", "rung", "needs")
 
 
 def _null_is_empty(row: Any) -> Any:

@@ -1,0 +1,142 @@
+"""The reward function, and the data set and environments that go with it."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from soundproof.connect import Source, connect
+from soundproof.errors import InputError
+from soundproof.integrations.trl.episode import Episode
+from soundproof.integrations.trl.rows import sampled_rows, task_rows
+from soundproof.sampler import TaskSampler
+from soundproof.task import Attempt
+from soundproof.verdict import Verdict
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+Completion = str | Sequence[Mapping[str, Any]]
+
+# Every process must log the same names, since TRL gathers each one across processes.
+_STATUSES = ("accepted", "partial", "error")
+_REASONS = (
+    *("not_submitted", "forbidden_import", "compile_error", "resource_limit", "aborted", "missing_theorem"),
+    *("statement_mismatch", "definition_mismatch", "sorry", "forbidden_axiom", "kernel_rejected", "other"),
+)
+
+
+class ProofReward:
+    """A reward function. `source` and `options` are those of `connect`: a task file, tasks or a URL.
+
+    Args:
+        sampler: Whether `dataset()` draws its tasks from a `TaskSampler` that sees these rewards, or which.
+        max_checks: How often an `environment` may call `check`.
+    """
+
+    def __init__(
+        self, source: Source, *, sampler: TaskSampler | bool = False, max_checks: int = 8, **options: Any
+    ) -> None:
+        self.__name__ = "soundproof"
+        self.grader = connect(source, **options)
+        self._owns_grader, self._max_checks = self.grader is not source, max_checks
+        self.sampler = TaskSampler(self.grader.tasks) if sampler is True else sampler or None
+
+    def __call__(
+        self,
+        completions: Sequence[Completion],
+        task_id: Sequence[object] | None = None,
+        environments: Sequence[object] | None = None,
+        log_metric: Callable[[str, float], None] | None = None,
+        log_extra: Callable[[str, list[Any]], None] | None = None,
+        **columns: object,
+    ) -> list[float | None]:
+        """One reward for each completion, or `None` if it could not be graded."""
+        if task_id is None:
+            raise InputError("the data set needs a `task_id` column; `ProofReward.dataset()` makes one")
+        ids = [str(each) for each in task_id]
+        if unknown := [each for each in ids if each not in self.grader.tasks]:
+            raise InputError(f"the data set has the task_id {unknown[0]!r}, which is not among the tasks")
+        proofs = [
+            episode.proof if isinstance(episode, Episode) else _reply(completion)
+            for completion, episode in zip(completions, environments or [None] * len(ids), strict=True)
+        ]
+        verdicts = self._grade(ids, proofs)
+        if log_metric:
+            for name, share in _shares(verdicts).items():
+                log_metric(f"soundproof/{name}", share)
+        if log_extra:
+            log_extra("reason", [verdict.reason or verdict.status for verdict in verdicts])
+        rewards = [verdict.reward for verdict in verdicts]
+        if self.sampler:
+            _record(self.sampler, list(zip(ids, rewards, strict=True)))
+        return rewards
+
+    def dataset(self, *, chat: bool = True, prompt: Callable[[str], str] | None = None) -> Dataset:
+        """Rows of `prompt` and `task_id`. `prompt` gives a task id's text, in place of the grader's."""
+        text = prompt or self.grader.prompt
+        prompts = {name: text(name) for name in self.grader.tasks}
+        return sampled_rows(prompts, chat, self.sampler) if self.sampler else task_rows(prompts, chat)
+
+    def environment(self) -> Episode:
+        """For `environment_factory`: the model gets the tools `check` and `submit_proof`."""
+        return Episode(self.grader, self._max_checks)
+
+    def close(self) -> None:
+        if self._owns_grader:
+            self.grader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _grade(self, ids: Sequence[str], proofs: Sequence[str | None]) -> list[Verdict]:
+        pairs = [
+            (Attempt(task_id=name, proof=proof or ""), proof) for name, proof in zip(ids, proofs, strict=True)
+        ]
+        graded = iter(self.grader.grade_many(attempt for attempt, proof in pairs if proof is not None))
+        return [
+            Verdict.rejected(attempt, "not_submitted", "") if proof is None else next(graded)
+            for attempt, proof in pairs
+        ]
+
+
+def _reply(completion: Completion) -> str:
+    """The text of the model's last message. A tool's output is never taken for its answer."""
+    if isinstance(completion, str):
+        return completion
+    content = next(
+        (each.get("content") for each in completion[::-1] if each.get("role") == "assistant"), None
+    )
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or ())
+
+
+def _shares(verdicts: Sequence[Verdict]) -> dict[str, float]:
+    counts = Counter(verdict.status for verdict in verdicts)
+    faults = (verdict.reason for verdict in verdicts if verdict.status in ("rejected", "partial"))
+    reasons = Counter(reason if reason in _REASONS else "other" for reason in faults)
+    named = {name: counts[name] for name in _STATUSES} | {
+        f"reason/{name}": reasons[name] for name in _REASONS
+    }
+    return {name: count / max(len(verdicts), 1) for name, count in named.items()}
+
+
+def _record(sampler: TaskSampler, rewards: list[tuple[str, float | None]]) -> None:
+    """A group can span processes, and their samplers must agree."""
+    if (
+        (torch := sys.modules.get("torch"))
+        and torch.distributed.is_available()
+        and torch.distributed.is_initialized()
+    ):
+        parts: list[Any] = [None] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(parts, rewards)
+        rewards = [each for part in parts for each in part]
+    groups = defaultdict(list)
+    for name, reward in rewards:
+        groups[name].append(reward)
+    for name, group in groups.items():
+        sampler.record(name, group)
