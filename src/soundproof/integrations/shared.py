@@ -1,0 +1,65 @@
+"""A grader named by plain settings, for frameworks that pass those to each worker process and no object."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+from pathlib import Path
+
+from pydantic import Field
+
+from soundproof.connect import Grader, connect
+from soundproof.engine import Credit, Sandbox
+from soundproof.errors import SoundproofError
+from soundproof.rubric import Judge
+from soundproof.task import Value
+
+
+class NotGraded(SoundproofError):
+    """An `error` verdict, where a framework has no null reward."""
+
+
+class GraderSettings(Value):
+    """No key or token is among them, since frameworks print and upload their settings."""
+
+    source: str = Field(min_length=1)
+    """A task file, `starter`, `olympiad`, or the URL of `soundproof serve`."""
+    project: str | None = None
+    workers: int | None = None
+    timeout: float | None = None
+    memory: int | None = None
+    credit: Credit | None = None
+    sandbox: Sandbox | None = None
+    judge_model: str | None = None
+    judge_base_url: str | None = None
+    in_flight: int | None = None
+    patience: float | None = None
+
+    @property
+    def remote(self) -> bool:
+        return ":" in self.source and not Path(self.source).exists()
+
+
+_graders: dict[tuple[int, GraderSettings], Grader] = {}
+_making = threading.Lock()
+
+
+def shared_grader(settings: GraderSettings) -> Grader:
+    """This process's one grader with these settings. It lasts until the process ends."""
+    key = os.getpid(), settings
+    with _making:
+        if key not in _graders:
+            options = settings.model_dump(exclude_none=True)
+            judge = {name: options.pop(f"judge_{name}", None) for name in ("model", "base_url")}
+            if given := {name: value for name, value in judge.items() if value is not None}:
+                options["judge"] = Judge(**given)
+            _graders[key] = connect(**options)
+        return _graders[key]
+
+
+@atexit.register
+def close_graders() -> None:
+    # A fork inherits its parent's graders, which are not its own to close.
+    for key in [key for key in _graders if key[0] == os.getpid()]:
+        _graders.pop(key).close()
