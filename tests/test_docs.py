@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from snippets import snippets
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -23,7 +24,6 @@ def test_links_resolve(page):
 
 
 def test_the_python_example_runs():
-    example = re.search(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)[1]
     names = {}
-    exec(example, names)
+    exec(snippets("python.md")[0], names)
     assert names["good"].status == "accepted"
