@@ -19,7 +19,8 @@ _SETTINGS = ("OPENAI_", "CHAT_", "SOUNDPROOF_TOKEN")
 
 
 def serve_command(tasks, *flags):
-    return [sys.executable, "-m", "soundproof", "serve", str(tasks), "--port", "0", *map(str, flags)]
+    words = ["--port", 0, *flags] if tasks is None else [tasks, "--port", 0, *flags]
+    return [sys.executable, "-m", "soundproof", "serve", *map(str, words)]
 
 
 def clean_environment(**variables):

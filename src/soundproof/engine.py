@@ -30,6 +30,7 @@ from soundproof.verdict import Verdict
 if TYPE_CHECKING:
     from soundproof.credit.appraise import Appraiser
     from soundproof.kernel.grader import KernelGrader
+    from soundproof.kernel.snippet.transcript import Checked
     from soundproof.kernel.whole_file import Compiled
     from soundproof.rubric.grader import RubricGrader
 
@@ -217,6 +218,28 @@ class Engine(Grading):
         if self._closed:
             raise SoundproofError("this engine is closed")
         return self._kernel_grader().compile(source, lambda: self._closed)
+
+    def submit_snippet(
+        self, source: str, timeout: float, strict: bool = False, cancelled: Callable[[], bool] = lambda: False
+    ) -> Future[Checked]:
+        """Queues a whole Lean file for the messages and goals of Lean's REPL. No statement is compared.
+
+        With `strict`, the judge's objections are among the messages. Work stops once `cancelled()` is true.
+        """
+        if self._closed:
+            raise SoundproofError("this engine is closed")
+        if self._validity or self._kinds == {"informal"}:
+            raise InputError("snippets need Lean, which does not run for prose tasks or the validity grader")
+
+        def stop() -> bool:
+            return self._closed or cancelled()
+
+        def check() -> Checked:
+            if stop():
+                raise CancelledError
+            return self._kernel_grader().check_snippet(source, timeout, strict, stop, guest=bool(self._tasks))
+
+        return self._threads.submit(check)
 
     def close(self) -> None:
         """Cancels unfinished attempts and ends every process."""

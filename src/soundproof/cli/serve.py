@@ -15,10 +15,10 @@ from soundproof.cli import options
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
-from soundproof.errors import InputError
+from soundproof.errors import InputError, SetupError
 from soundproof.rows.values import explain
 from soundproof.serve import ServerLimits
-from soundproof.task import Task
+from soundproof.task import Limits, Task
 from soundproof.tasks import read_tasks
 
 if TYPE_CHECKING:
@@ -31,8 +31,12 @@ _ROW_MESSAGES = 20
 
 def serve(
     tasks: Annotated[
-        str, typer.Argument(metavar="TASKS", help="A task file, or a built-in set: `starter`, `olympiad`.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="[TASKS]",
+            help="A task file, or a built-in set: `starter`, `olympiad`. Kimina's routes need none.",
+        ),
+    ] = None,
     host: Annotated[str, typer.Option(help="Any but loopback needs a token, or --no-auth.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
     token: Annotated[
@@ -46,12 +50,18 @@ def serve(
         float, _option(metavar="SECONDS", help="Until an unused episode is dropped.")
     ] = _DEFAULT.idle_timeout,
     drain: Annotated[int, _option(metavar="SECONDS", min=0, help="To finish requests after SIGTERM.")] = 30,
+    kimina_strict: Annotated[
+        bool,
+        typer.Option(
+            "--kimina-strict", help="On Kimina's routes, forbidden axioms and failed replay are errors."
+        ),
+    ] = False,
     *,
     lean: options.Lean,
     judging: Judging,
     predicting: Predicting,
 ) -> None:
-    """Serve tasks over HTTP: a grading API, and an OpenReward environment."""
+    """Serve tasks over HTTP: a grading API, an OpenReward environment, and Kimina Lean Server's routes."""
     # What a start loads lasts as long as the process. Searching it for garbage only stalls clients.
     gc.disable()
     from soundproof.serve.app import check_token, create_app
@@ -68,16 +78,28 @@ def serve(
         raise InputError(explain(error).replace("_", "-").replace("`:", ":").replace("`", "--")) from None
     with (
         bind(host, port, loopback_only=not (token or no_auth)) as listener,
-        options.make_engine(_usable(tasks), lean, judging, predicting) as engine,
+        options.make_engine(() if tasks is None else _usable(tasks), lean, judging, predicting) as engine,
     ):
         engine.start(require_key=False)
+        if tasks is None:
+            _start_snippets(engine, lean, kimina_strict)
         _warn_of_gaps(engine)
         kinds = Counter(task.kind for task in engine.tasks.values())
         served = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-        app = create_app(engine, token=token, limits=limits)
+        what = f"{served} tasks" if served else "Kimina's routes"
+        app = create_app(engine, token=token, limits=limits, kimina_strict=kimina_strict)
         gc.freeze()
         gc.enable()
-        run(app, listener, drain, lambda url: say(f"Serving {served} tasks at {url}"))
+        run(app, listener, drain, lambda url: say(f"Serving {what} at {url}"))
+
+
+def _start_snippets(engine: Engine, lean: options.Lean, strict: bool) -> None:
+    """With no task to start Lean, a bad toolchain or sandbox would otherwise show at the first request."""
+    checked = engine.submit_snippet("", Limits().timeout, strict).result()
+    if checked.error and not checked.timed_out:
+        raise SetupError(f"Lean cannot check an empty file: {checked.error}")
+    if not lean.project:
+        say("note: without --project, snippets can import only Lean's own library, not Mathlib", err=True)
 
 
 def _usable(path: str) -> Iterable[Task]:

@@ -15,6 +15,8 @@ from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import MB, Mode
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.selftest import choose_mode
+from soundproof.kernel.snippet.checker import SnippetChecker
+from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.trial import Outcome, Trial
 from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.submission import BadSubmission, check_files
@@ -89,6 +91,14 @@ class KernelGrader:
     def compile(self, source: str, cancelled: Cancelled) -> Compiled:
         with self._cores.own():
             return compile_file(self.pool, source, self._limits, cancelled)
+
+    def check_snippet(
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+    ) -> Checked:
+        with self._cores.own():
+            return SnippetChecker(self.pool, self._limits, guest=guest).check(
+                source, timeout, strict, cancelled
+            )
 
     def can_grade(self, task: Task, cancelled: Cancelled) -> bool:
         """Whether the task's challenge compiles. If not, `grade` says why."""

@@ -15,6 +15,7 @@ from soundproof.engine import Engine
 from soundproof.errors import InputError, SoundproofError
 from soundproof.serve.api import api_routes
 from soundproof.serve.guards import Access, BodyLimit
+from soundproof.serve.kimina.routes import kimina_routes
 from soundproof.serve.metrics import Metrics
 from soundproof.serve.ors.episodes import Episodes
 from soundproof.serve.ors.routes import DefaultEnvironment, ors_routes
@@ -23,10 +24,17 @@ from soundproof.serve.settings import ServerLimits
 from soundproof.serve.wire import AsciiJSON, describe_faults
 
 
-def create_app(engine: Engine, *, token: str | None = None, limits: ServerLimits | None = None) -> FastAPI:
+def create_app(
+    engine: Engine,
+    *,
+    token: str | None = None,
+    limits: ServerLimits | None = None,
+    kimina_strict: bool = False,
+) -> FastAPI:
     """An ASGI application for the engine's tasks. The caller starts and closes the engine.
 
-    Episodes live in this object, so run it in one process.
+    Episodes live in this object, so run it in one process. With `kimina_strict`, Kimina's routes also
+    report what the judge refuses.
     """
     check_token(token)
     limits = limits or ServerLimits()
@@ -50,7 +58,8 @@ def create_app(engine: Engine, *, token: str | None = None, limits: ServerLimits
         # Otherwise OTEL_* variables meant for a trainer would export these requests.
         telemetry={"auto_configure": False},
     )
-    for router in (api_routes(queue, tasks, limits), *ors_routes(episodes, tasks)):
+    kimina = kimina_routes(queue, strict=kimina_strict)
+    for router in (api_routes(queue, tasks, limits), kimina, *ors_routes(episodes, tasks)):
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, SoundproofError):
         app.add_exception_handler(kind, _explain)

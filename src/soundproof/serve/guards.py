@@ -15,7 +15,7 @@ from soundproof.serve.wire import AsciiJSON
 
 T = TypeVar("T")
 _MB = 2**20
-_PUBLIC = frozenset({"/health", "/docs", "/openapi.json"})
+_PUBLIC = frozenset({"/", "/health", "/docs", "/openapi.json"})
 _LOCAL_PAGE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 # A client that is still sending when its connection closes sees a reset instead of the 413.
 _DISCARDED_AT_MOST = 1024 * _MB

@@ -19,6 +19,9 @@ class Metrics:
             ["purpose", "kind", "status", "reason"],
             registry=registry,
         )
+        self.snippets = Counter(
+            "soundproof_snippets", "Results on Kimina's routes.", ["status"], registry=registry
+        )
         self.audits = Counter(
             "soundproof_screen_audits",
             "Audited attempts. An accepted one is a miss.",

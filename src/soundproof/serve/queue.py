@@ -5,8 +5,8 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import Sequence
-from typing import Literal
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal, TypeVar
 
 from fastapi import HTTPException
 
@@ -16,6 +16,7 @@ from soundproof.serve.metrics import Metrics
 from soundproof.task import Attempt
 from soundproof.verdict import Verdict
 
+T = TypeVar("T")
 Purpose = Literal["grade", "check"]
 _LONGEST_RETRY = 60
 
@@ -34,19 +35,22 @@ class GradingQueue:
         self, attempts: Sequence[Attempt], secrets: Secrets, purpose: Purpose = "grade"
     ) -> asyncio.Task[list[Verdict]]:
         """Begins grading, or raises 429 or 413. Cancelling the task stops the work and frees its places."""
-        count = len(attempts)
+        return self.admit(len(attempts), lambda: self._grade(attempts, secrets, purpose))
+
+    def admit(self, count: int, job: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
+        """As `start`, for any job that takes `count` places."""
         if count > self.size:
             raise HTTPException(413, f"{count:,} attempts are more than the {self.size:,} that fit at once")
         if self.pending + count > self.size:
             raise self.busy(f"the queue is full, with {self.pending:,} attempts")
 
-        def release(work: asyncio.Task[list[Verdict]]) -> None:
+        def release(work: asyncio.Task[T]) -> None:
             self.pending -= count
             if work.cancelled():
                 self.metrics.cancelled.inc(count)
 
         self.pending += count
-        work = asyncio.create_task(self._grade(attempts, secrets, purpose))
+        work = asyncio.create_task(self._timed(job))
         work.add_done_callback(release)
         return work
 
@@ -67,12 +71,16 @@ class GradingQueue:
                 self.metrics.tokens.labels(part).inc(max(getattr(usage, f"{part}_tokens"), 0))
             self.metrics.cost.inc(max(usage.cost or 0, 0))
 
-    async def _grade(self, attempts: Sequence[Attempt], secrets: Secrets, purpose: Purpose) -> list[Verdict]:
+    async def _timed(self, job: Callable[[], Awaitable[T]]) -> T:
         began = time.monotonic()
-        verdicts = await self.engine.agrade_many(attempts, secrets=secrets, strict=purpose == "check")
+        result = await job()
         seconds = time.monotonic() - began
         self._usual_seconds += (seconds - self._usual_seconds) / 8
         self.metrics.seconds.observe(seconds)
+        return result
+
+    async def _grade(self, attempts: Sequence[Attempt], secrets: Secrets, purpose: Purpose) -> list[Verdict]:
+        verdicts = await self.engine.agrade_many(attempts, secrets=secrets, strict=purpose == "check")
         for verdict in verdicts:
             self.count(verdict, purpose)
         return verdicts

@@ -6,6 +6,7 @@ import Worker.Judge.Serve
 import Worker.Milestones.Harvest
 import Worker.Milestones.Search
 import Worker.Modules.Build
+import Worker.Snippet
 
 /-! The warm parent: imports a header once, then forks provers, judges and parents for contexts. -/
 
@@ -71,6 +72,7 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
   | "match" => Milestones.search header.env
   | "probe" => sendJson (← probe (← receiveText))
   | "derive" => Derive.serve state
+  | "snippet" => Snippet.check state
   | _ =>
     let (_, report, handOver) ←
       prove state (← receiveText) (wanted.map (·.map (·.toName))) (deferKernel == some true)

@@ -1,4 +1,5 @@
 import Worker.Channel
+import Worker.Judge.Audit
 import Worker.Judge.Claim
 import Worker.Judge.Explain
 import Worker.Judge.Inspect
@@ -11,7 +12,7 @@ namespace Worker
 
 /-- Followed by three frames: the hand-overs of the context, the challenge and the attempt. -/
 structure Request where
-  /-- `inspect`, `imports` or `decide`. -/
+  /-- `inspect`, `imports`, `audit` or `decide`. -/
   action : String
   /-- Equal for requests that share a context, which is then loaded once. -/
   context : String
@@ -51,6 +52,7 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
       if let some index := imports.getModuleIdxFor? target then
         reject "forbidden_import" s!"`{imports.header.moduleNames[index.toNat]!}` already declares `{target}`"
     return Json.mkObj []
+  | "audit" => return toJson (← audit memo library (rules.axioms.map (·.toName)) (decode attempt root (fileRoot 1)))
   | "decide" =>
     let attempt ← match decode attempt root (fileRoot 1) with
       | .ok file => pure file

@@ -1,0 +1,141 @@
+"""Runs a file in a sandboxed fork, has a judge audit it if asked, and decides whose fault a failure is."""
+
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from pydantic import ValidationError
+
+from soundproof.kernel.imports import MAX_ADDED_IMPORTS, dotted, private_level
+from soundproof.kernel.parent import ImportFailed
+from soundproof.kernel.pool import Pool, Start
+from soundproof.kernel.process import Cancelled, Died, Process
+from soundproof.kernel.report import EMPTY_HAND_OVER
+from soundproof.kernel.sandbox import MB
+from soundproof.kernel.snippet.strict import Audit, with_audit
+from soundproof.kernel.snippet.transcript import Checked, Transcript
+from soundproof.kernel.source import Header, Import, split_header
+from soundproof.kernel.usage import OverLimit
+from soundproof.task import STANDARD_AXIOMS, Limits
+
+# A crash gets one more try. A SIGKILL, which comes from outside the sandbox, gets more.
+_CRASHES, _TRIES = 2, 6
+_KNOWN_GOOD = "theorem soundproofKnownGood (p : Prop) (h : p) : p := h"
+# The judge's first walk through a large library is not the file's doing.
+_JUDGE_GRACE_SECONDS = 10
+_LONGEST = 1e6
+_MATHLIB = Import(("Mathlib",))
+_OUT_OF_TIME = re.compile("s of CPU time|^slept|^did not finish")
+_AUDIT: dict[str, object] = {
+    "action": "audit",
+    "context": "",
+    "rules": {"theorems": [], "holes": [], "axioms": STANDARD_AXIOMS},
+}
+
+
+class SnippetChecker:
+    """Safe to call from many threads. Only a timeout or a fault of ours leaves a file with no transcript."""
+
+    def __init__(self, pool: Pool, limits: Limits, *, guest: bool) -> None:
+        """With `guest`, a snippet's imports never displace those of a task."""
+        self._pool, self._limits = pool, limits
+        self._lease = partial(pool.lease, guest=guest)
+
+    def check(self, source: str, timeout: float, strict: bool, cancelled: Cancelled) -> Checked:
+        """`timeout` is in seconds of CPU time. One that the engine was given caps it."""
+        timeout = min(
+            timeout, self._limits.timeout if "timeout" in self._limits.model_fields_set else _LONGEST
+        )
+        if timeout <= 0:
+            return Checked.timeout(0)
+        limits = self._limits.model_copy(update={"timeout": timeout})
+        if len(source.encode(errors="replace")) > limits.attempt_mb * MB:
+            return Checked.refused(f"the snippet is longer than {limits.attempt_mb} MB")
+        header, text = split_header(source)
+        crashes = 0
+        for _ in range(_TRIES):
+            try:
+                return self._run(self._shared(header, cancelled), text, limits, strict, cancelled)
+            except ImportFailed as error:
+                return Checked.refused(str(error))
+            except OSError as error:
+                return Checked(error=f"a worker could not be started: {error}")
+            except Died as error:
+                death, crashes = error, crashes + (not error.killed)
+            if crashes == _CRASHES:
+                break
+        with suppress(ImportFailed, Died, OSError):
+            good = self._run(self._shared(header, cancelled), _KNOWN_GOOD, self._limits, strict, cancelled)
+            if good.transcript and not good.transcript.failed:
+                return Checked.refused(f"the process checking this snippet {death}")
+        return Checked(error=f"a worker {death}")
+
+    def _shared(self, header: Header, cancelled: Cancelled) -> Header:
+        """As on Kimina's server, any part of Mathlib stands for all of it, so such files share a parent."""
+        project = self._pool.project
+        imports = tuple(dict.fromkeys(header.imports))
+        plain = not (header.module or header.prelude)
+        if (
+            plain
+            and any(each.name[0] == "Mathlib" for each in imports)
+            and project.find_module(_MATHLIB.name)
+        ):
+            with self._lease(Start(Header(imports=(_MATHLIB,))), self._limits, cancelled) as mathlib:
+                loaded = mathlib.parent.modules
+            others = (
+                each for each in imports if each.name[0] != "Mathlib" and dotted(each.name) not in loaded
+            )
+            imports = (_MATHLIB, *others)
+        if len(imports) > MAX_ADDED_IMPORTS:
+            raise ImportFailed(f"a snippet may have at most {MAX_ADDED_IMPORTS} imports")
+        for each in imports:
+            if not project.find_module(each.name):
+                raise ImportFailed(
+                    f"unknown module `{each}`: the server's project (--project) does not have it"
+                )
+        return replace(header, imports=imports)
+
+    def _run(self, header: Header, text: str, limits: Limits, strict: bool, cancelled: Cancelled) -> Checked:
+        with self._lease(Start(header), limits, cancelled) as warm:
+            started = time.monotonic()
+            try:
+                with self._pool.child(warm, limits, cancelled) as child:
+                    child.send({"role": "snippet"}, {"strict": strict}, text)
+                    transcript = _read_transcript(child, limits)
+                    hand_over = (
+                        child.receive(limits.handover_mb) if strict and not transcript.failed else None
+                    )
+                    child.settle()
+                if hand_over is not None:
+                    audit = self._audit(private_level(header), hand_over, limits, cancelled)
+                    has_lemma = not warm.parent.modules.isdisjoint({"Mathlib.Tactic.Lemma", "Mathlib.Init"})
+                    transcript = with_audit(transcript, audit, text, has_lemma=has_lemma)
+            except OverLimit as error:
+                if _OUT_OF_TIME.search(str(error)):
+                    return Checked.timeout(limits.timeout)
+                return Checked.refused(f"the snippet {error}", time.monotonic() - started)
+            return Checked(transcript, seconds=time.monotonic() - started, used=child.used)
+
+    def _audit(self, header: Header, hand_over: bytes, limits: Limits, cancelled: Cancelled) -> Audit:
+        limits = limits.model_copy(update={"timeout": limits.timeout + _JUDGE_GRACE_SECONDS})
+        with (
+            self._lease(Start(header), limits, cancelled) as warm,
+            self._pool.judge(warm, limits, cancelled) as judge,
+        ):
+            judge.send(_AUDIT, EMPTY_HAND_OVER, EMPTY_HAND_OVER, hand_over)
+            audit = Audit.model_validate_json(judge.receive())
+            judge.settle()
+            if any(each.reason == "kernel_rejected" for each in audit.findings):
+                judge.close()  # It has seen forged terms, so it judges no one else.
+            return audit
+
+
+def _read_transcript(child: Process, limits: Limits) -> Transcript:
+    try:
+        transcript = Transcript.model_validate_json(child.receive(limits.output_mb))
+    except ValidationError:
+        raise Died("sent a report that cannot be read") from None
+    messages = tuple(each.as_the_repl_says() for each in transcript.messages)
+    return transcript.model_copy(update={"messages": messages})

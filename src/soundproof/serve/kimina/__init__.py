@@ -1,0 +1,1 @@
+"""Kimina Lean Server's protocol."""
