@@ -56,13 +56,13 @@ def errors(result):
 
 
 def test_every_message_is_reported_with_its_place(plain):
-    code = "import Init\n#check Nat\ndef α : Nat := true\nexample : 1 = 1 := sorry\ndef ) \n#eval 1 + 1"
+    code = "import Init\n#check Nat\ndef α : Nat := true\nexample : 1 = 1 := sorry\n)\n#eval 1 + 1"
     messages = check(plain, code)["response"]["messages"]
     assert [(each["severity"], place(each), place(each, "endPos")) for each in messages] == [
         ("info", (2, 0), (2, 6)),
         ("error", (3, 15), (3, 19)),
         ("warning", (4, 0), (4, 7)),
-        ("error", (5, 3), (5, 5)),
+        ("error", (4, 24), (5, 1)),
         ("info", (6, 0), (6, 5)),
     ]
     assert [messages[i]["data"] for i in (0, 2, 4)] == ["Nat : Type", "declaration uses 'sorry'", "2"]
@@ -134,7 +134,11 @@ def test_the_older_routes(plain, route):
     codes = [{"custom_id": 7, "proof": GOOD}, {"custom_id": "b", "code": "#check \ud800"}, {"custom_id": "c"}]
     body = json.dumps({"codes": codes})
     results = plain.post(route, content=body, headers={"Content-Type": "application/json"}).json()["results"]
-    assert [(each["custom_id"], bool(errors(each))) for each in results] == [("7", False), ("b", True), ("c", True)]
+    assert [(each["custom_id"], bool(errors(each))) for each in results] == [
+        ("7", False),
+        ("b", True),
+        ("c", True),
+    ]
     assert results[0]["response"]["time"] > 0
     [refused] = plain.post(route, json={"codes": codes[:1], "infotree_type": "full"}).json()["results"]
     assert "infotree" in refused["error"] and "response" not in refused
@@ -142,11 +146,15 @@ def test_the_older_routes(plain, route):
 
 def test_a_snippet_runs_in_the_sandbox(plain, tmp_path):
     (tmp_path / "secret").write_text("vole")
-    result = check(plain, f'#eval IO.FS.readFile "{tmp_path}/secret"\n#eval IO.FS.writeFile "{tmp_path}/new" ""')
+    result = check(
+        plain, f'#eval IO.FS.readFile "{tmp_path}/secret"\n#eval IO.FS.writeFile "{tmp_path}/new" ""'
+    )
     assert len(errors(result)) == 2 and "vole" not in str(result) and not (tmp_path / "new").exists()
 
 
-@pytest.mark.parametrize("code", ["partial def f (n : Nat) : Nat := f (n + 1)\n#eval f 0", "#eval IO.sleep 60000"])
+@pytest.mark.parametrize(
+    "code", ["partial def f (n : Nat) : Nat := f (n + 1)\n#eval f 0", "#eval IO.sleep 60000"]
+)
 def test_a_timeout_says_so(plain, code):
     assert "timed out" in check(plain, code, timeout=0.3)["error"]
 
