@@ -62,7 +62,7 @@ def test_every_message_is_reported_with_its_place(plain):
         ("info", (2, 0), (2, 6)),
         ("error", (3, 15), (3, 19)),
         ("warning", (4, 0), (4, 7)),
-        ("error", (4, 24), (5, 1)),
+        ("error", (5, 0), (5, 1)),
         ("info", (6, 0), (6, 5)),
     ]
     assert [messages[i]["data"] for i in (0, 2, 4)] == ["Nat : Type", "declaration uses 'sorry'", "2"]
