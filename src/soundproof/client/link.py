@@ -96,7 +96,10 @@ class Link:
         """Waits for as long as the server shows life. `read` raises `ValueError` at a garbled answer."""
         info = await self.greet()
         if body and len(body) > info.max_body_mb * 2**20:
-            raise TooLarge(f"the server takes no request over {info.max_body_mb:g} MB")
+            # This will be a 0, and the server may have been restarted with a higher limit.
+            self.info = info = await self.ask("/v1/info", Info.model_validate)
+            if len(body) > info.max_body_mb * 2**20:
+                raise TooLarge(f"the server takes no request over {info.max_body_mb:g} MB")
         if self._turns is None:
             usual = min(max(2 * info.capacity, 16), info.max_attempts, _MOST_IN_FLIGHT)
             self._turns = asyncio.Semaphore(self._in_flight or usual)
