@@ -116,7 +116,7 @@ def _reply(completion: Completion) -> str:
 
 
 def _shares(verdicts: Sequence[Verdict]) -> dict[str, float]:
-    counts = Counter(verdict.status for verdict in verdicts)
+    counts = Counter[str](verdict.status for verdict in verdicts)
     faults = (verdict.reason for verdict in verdicts if verdict.status in ("rejected", "partial"))
     reasons = Counter(reason if reason in _REASONS else "other" for reason in faults)
     named = {name: counts[name] for name in _STATUSES} | {

@@ -117,9 +117,9 @@ def _repeats(slots: NDArray[np.int32], zone: Ints) -> Matrix:
     """How often each of a token's n-grams occurs elsewhere: before the proof, and in it."""
     # Sorting each slot with its place packed beneath it is quicker than `np.unique`.
     ranked = np.sort(slots.T.ravel().astype(np.int64) << 16 | np.arange(slots.size))
-    index = np.empty(slots.size, np.int64)
-    index[ranked & 0xFFFF] = 2 * np.cumsum(np.diff(ranked >> 16, prepend=ranked[0] >> 16) > 0)
-    index = index.reshape(len(zone), -1)
+    flat = np.empty(slots.size, np.int64)
+    flat[ranked & 0xFFFF] = 2 * np.cumsum(np.diff(ranked >> 16, prepend=ranked[0] >> 16) > 0)
+    index = flat.reshape(len(zone), -1)
     inside = (zone == PROOF)[:, None]
     uses = np.bincount((index + inside).ravel(), minlength=2 * index.size)
     return (

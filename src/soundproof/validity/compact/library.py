@@ -109,7 +109,8 @@ def _key(space: Hashes | np.uint64, last: Hashes) -> Hashes:
 def _telling(tokens: Tokens, among: Flags | bool = True) -> Ints:
     """The places of words that are neither variables nor punctuation."""
     places = np.flatnonzero((tokens.kind != LETTER) & among)
-    return places[~(tokens.word[places, None] == _PUNCTUATION).any(axis=1)]
+    punctuation: Flags = (tokens.word[places, None] == _PUNCTUATION).any(axis=1)
+    return places[~punctuation]
 
 
 def _word_set(words: Hashes) -> Hashes:
