@@ -31,7 +31,7 @@ test: setup
 test-integrations: $(INTEGRATION_TESTS)
 
 $(INTEGRATION_TESTS): test-%: $(VENVS)/%/.installed
-	$(VENVS)/$*/bin/pytest tests/integrations/$*
+	$(VENVS)/$*/bin/python -P -m pytest tests/integrations/$*
 
 lint: setup
 	$(BIN)/ruff check .
@@ -46,6 +46,14 @@ setup: .venv/.installed
 	touch $@
 
 $(VENVS)/lm/.installed $(VENVS)/trl/.installed: INTEGRATION_PYTHON = 3.11
+
+# verl has no extra. Only what its reward code imports is installed, and torch comes from the trl environment.
+$(VENVS)/verl/.installed: constraints/verl.txt | $(VENVS)/trl/.installed
+	$(VENVS)/trl/bin/python -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-deps --no-compile --requirement $<
+	$(VENVS)/trl/bin/python -c 'import site; print("import site; site.addsitedir(%r)" % site.getsitepackages()[0])' \
+		> "$$($(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])')/trl.pth"
+	touch $@
 
 $(VENVS)/%/.installed: pyproject.toml constraints/%.txt | setup
 	python=$$($(BIN)/python tests/integrations/find_python.py $(INTEGRATION_PYTHON)) && "$$python" -m venv $(@D)
