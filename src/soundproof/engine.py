@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import partial as bind
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from pydantic import ValidationError
 
@@ -38,6 +38,15 @@ Credit = Literal["strict", "partial"]
 Sandbox = Literal["auto", "landlock", "namespaces", "user", "none"]
 
 _log = logging.getLogger("soundproof")
+
+
+class _Terms(NamedTuple):
+    """How one attempt is to be graded."""
+
+    secrets: Secrets | None = None
+    strict: bool = False
+    episode: str | None = None
+    for_reward: bool = True
 
 
 class Engine(Grading):
@@ -174,13 +183,16 @@ class Engine(Grading):
         `secrets` are a client's own keys for the judge, by the names `chat_api_key` and `openai_api_key`.
         With `strict`, no partial credit is looked for and no screen applies, as suits feedback in an episode.
         """
-        if self._closed:
-            raise SoundproofError("this engine is closed")
-        if (task := self._tasks.get(attempt.task_id)) and task.kind == "informal":
-            return self._rubric_grader().submit(task, attempt, self.digest(attempt), secrets)
-        future: Future[Verdict] = Future()
-        self._threads.submit(self._run, attempt, future, secrets, strict)
-        return future
+        return self._submit(attempt, _Terms(secrets, strict))
+
+    def submit_turn(
+        self, attempt: Attempt, episode: str | None, *, strict: bool = False, for_reward: bool = True
+    ) -> Future[Verdict]:
+        """As `submit`, but what is unchanged since the last turn of `episode` is not checked again.
+
+        Unless `for_reward` is off, a proof is accepted only once it has also compiled apart from those turns.
+        """
+        return self._submit(attempt, _Terms(None, strict, episode, for_reward))
 
     def digest(self, attempt: Attempt, *, strict: bool = False) -> str:
         """A hash of the task, the proof and the settings. A verdict serves any attempt with its digest."""
@@ -202,16 +214,26 @@ class Engine(Grading):
         text = f"{facts!r}\n{attempt.proof}"
         return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
 
-    def check(self, attempt: Attempt) -> Feedback:
-        """What a policy may be told of a Lean attempt while it can still try again. It holds no reward."""
-        if refusal := uncheckable(self._tasks.get(attempt.task_id)):
-            return refusal
-        return feedback(self._tasks[attempt.task_id], self.grade_many([attempt], strict=True)[0])
+    def check(self, attempt: Attempt, *, episode: str | None = None) -> Feedback:
+        """What a policy may be told of a Lean attempt while it can still try again. It holds no reward.
 
-    async def acheck(self, attempt: Attempt) -> Feedback:
+        Checks with the same `episode` redo only what has changed. Never give two episodes one name.
+        """
         if refusal := uncheckable(self._tasks.get(attempt.task_id)):
             return refusal
-        return feedback(self._tasks[attempt.task_id], (await self.agrade_many([attempt], strict=True))[0])
+        work = self.submit_turn(attempt, episode, strict=True, for_reward=False)
+        try:
+            return feedback(self._tasks[attempt.task_id], work.result())
+        finally:
+            work.cancel()
+
+    async def acheck(self, attempt: Attempt, *, episode: str | None = None) -> Feedback:
+        import asyncio
+
+        if refusal := uncheckable(self._tasks.get(attempt.task_id)):
+            return refusal
+        work = self.submit_turn(attempt, episode, strict=True, for_reward=False)
+        return feedback(self._tasks[attempt.task_id], await asyncio.wrap_future(work))
 
     def compile(self, source: str) -> Compiled:
         """Whether a whole Lean file compiles without `sorry`. No judge sees it: a label, never a reward."""
@@ -283,7 +305,16 @@ class Engine(Grading):
                 self._rubric = RubricGrader(self._panel)
             return self._rubric
 
-    def _run(self, attempt: Attempt, future: Future[Verdict], secrets: Secrets | None, strict: bool) -> None:
+    def _submit(self, attempt: Attempt, terms: _Terms) -> Future[Verdict]:
+        if self._closed:
+            raise SoundproofError("this engine is closed")
+        if (task := self._tasks.get(attempt.task_id)) and task.kind == "informal":
+            return self._rubric_grader().submit(task, attempt, self.digest(attempt), terms.secrets)
+        future: Future[Verdict] = Future()
+        self._threads.submit(self._run, attempt, future, terms)
+        return future
+
+    def _run(self, attempt: Attempt, future: Future[Verdict], terms: _Terms) -> None:
         def cancelled() -> bool:
             return self._closed or future.cancelled()
 
@@ -292,9 +323,9 @@ class Engine(Grading):
             try:
                 if cancelled():
                     raise CancelledError
-                digest = self.digest(attempt, strict=strict)
-                verdict = self._grade(attempt, cancelled, strict).model_copy(update={"digest": digest})
-                if not strict and self._ask_about_progress(attempt, verdict, future, secrets):
+                digest = self.digest(attempt, strict=terms.strict)
+                verdict = self._grade(attempt, cancelled, terms).model_copy(update={"digest": digest})
+                if not terms.strict and self._ask_about_progress(attempt, verdict, future, terms.secrets):
                     return
             except CancelledError:
                 future.cancel()
@@ -308,15 +339,16 @@ class Engine(Grading):
         if future.cancelled():
             future.set_running_or_notify_cancel()
 
-    def _grade(self, attempt: Attempt, cancelled: Callable[[], bool], strict: bool) -> Verdict:
+    def _grade(self, attempt: Attempt, cancelled: Callable[[], bool], terms: _Terms) -> Verdict:
         task = self._tasks.get(attempt.task_id)
         if task is None:
             return Verdict.error(attempt, "unknown_task", f"there is no task with the id {attempt.task_id!r}")
         if self._validity:
             return self._validity.grade(attempt)
         kernel = self._kernel_grader()
-        lean = bind(kernel.grade, task, attempt, cancelled, None if strict else self._appraiser)
-        if self._screener and not strict:
+        appraiser = None if terms.strict else self._appraiser
+        lean = bind(kernel.grade, task, attempt, cancelled, appraiser, terms.episode, terms.for_reward)
+        if self._screener and not terms.strict:
             return self._screener.grade(attempt, bind(kernel.can_grade, task, cancelled), lean)
         return lean()
 

@@ -54,7 +54,7 @@ def test_attempts_own_headers_never_evict_a_tasks_parent(starts, running_now):
         for task_id in engine.tasks:
             assert_accepted(grade(engine, task_id=task_id))
         pool, of_tasks = rig.pool_of(engine), workers(engine)
-        pool._budget = sum(warm.size for warm in pool._warm.values())
+        pool.budget = sum(warm.size for warm in pool._warm.values())
         for module in ("Init.Tactics", "Init.SizeOf", "Init.Core", "Init.Core"):
             assert_accepted(grade(engine, f"import {module}\n{rig.PROOF}", "Init.Coe"))
         assert len(starts) == 5
@@ -69,12 +69,12 @@ def test_the_budget_evicts_the_least_recently_used(running_now):
         for task_id in (first, second, first):
             assert_accepted(grade(engine, task_id=task_id))
         pool = rig.pool_of(engine)
-        pool._budget = int(2.5 * max(warm.size for warm in pool._warm.values()))
+        pool.budget = int(2.5 * max(warm.size for warm in pool._warm.values()))
         assert_accepted(grade(engine, task_id=third))
         assert kept(engine) == [first, third]
         assert_accepted(grade(engine, task_id=second))
         assert kept(engine) == [third, second]
-        pool._budget = 0
+        pool.budget = 0
         assert_accepted(grade(engine, task_id=second))
         assert kept(engine) == [second]
         rig.wait_for(lambda: running_now() == workers(engine))
@@ -82,7 +82,7 @@ def test_the_budget_evicts_the_least_recently_used(running_now):
 
 def test_a_parent_in_use_is_never_evicted():
     with Engine([rig.task(context="def given := 1"), *map(under, MODULES[:2])], workers=2) as engine:
-        rig.pool_of(engine)._budget = 0
+        rig.pool_of(engine).budget = 0
         waiting = engine.submit(rig.attempt(rig.GATED))
         prover = rig.announced()
         for task_id in MODULES[:2]:
@@ -105,7 +105,7 @@ def test_many_threads_get_their_own_verdicts(starts, running_now, budget, count)
         assert not wrong or f"missing{index}x" in verdict.message
 
     with Engine(tasks, workers=12) as engine, ThreadPoolExecutor(24) as threads:
-        rig.pool_of(engine)._budget = budget
+        rig.pool_of(engine).budget = budget
         list(threads.map(check, range(count)))
         assert not budget or len(starts) == 2
         rig.wait_for(lambda: running_now() == workers(engine))

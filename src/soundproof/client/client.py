@@ -91,12 +91,12 @@ class Client(Grading):
         """As `Engine.submit`. Each attempt is a request of its own, so none waits for or spoils another."""
         return self._run(bind(self._grade, attempt, _secrets_header(secrets), strict))
 
-    def check(self, attempt: Attempt) -> Feedback:
+    def check(self, attempt: Attempt, *, episode: str | None = None) -> Feedback:
         """What a policy may be told of a Lean attempt while it can still try again. It holds no reward."""
-        return _wait(self._run(bind(self._check, attempt)))
+        return _wait(self._run(bind(self._check, attempt, episode)))
 
-    async def acheck(self, attempt: Attempt) -> Feedback:
-        return await asyncio.wrap_future(self._run(bind(self._check, attempt)))
+    async def acheck(self, attempt: Attempt, *, episode: str | None = None) -> Feedback:
+        return await asyncio.wrap_future(self._run(bind(self._check, attempt, episode)))
 
     def close(self) -> None:
         """Cancels this process's unfinished attempts, which stops their work on the server."""
@@ -142,11 +142,12 @@ class Client(Grading):
         except Unavailable as error:
             return Verdict.error(attempt, "server_unavailable", str(error))
 
-    async def _check(self, attempt: Attempt, link: Link) -> Feedback:
+    async def _check(self, attempt: Attempt, episode: str | None, link: Link) -> Feedback:
         await self._greet(link)
+        body = _encode({"attempt": dict(attempt), "episode": episode})
         try:
             try:
-                return await link.ask("/v1/check", _read_feedback, _encode({"attempt": dict(attempt)}))
+                return await link.ask("/v1/check", _read_feedback, body)
             except TooLarge as error:
                 task = (await self._list(link)).tasks.get(attempt.task_id)
                 return uncheckable(task) or feedback(task, _oversized(task, attempt, error))

@@ -9,6 +9,7 @@ from typing import IO, Any
 from soundproof.kernel.imports import private_level
 from soundproof.kernel.parent import ImportFailed
 from soundproof.kernel.pool import Pool, Start
+from soundproof.kernel.priming import preamble
 from soundproof.kernel.process import Cancelled, Process
 from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
 from soundproof.kernel.sandbox import MB
@@ -43,6 +44,7 @@ class Challenge:
     axioms: tuple[str, ...]
     own_clashes: frozenset[str] = frozenset()
     """Under `module`, a target may share its name with something that the task's own header hides."""
+    preamble: str = ""
 
     def clashes(self, judge: Process) -> frozenset[str]:
         """A message for each target that the judge's imports declare, beyond the task's own imports."""
@@ -58,12 +60,13 @@ class Challenge:
         action: str,
         attempt: bytes | IO[bytes] = EMPTY_HAND_OVER,
         claim: str | None = None,
+        accepted: bytes | IO[bytes] = b"",
     ) -> dict[str, Any]:
         """One request of `lean/Worker/Judge/Serve.lean`."""
         rules = {"theorems": self.theorems, "holes": self.holes, "axioms": self.axioms}
         context = hashlib.sha256(self.context_hand_over).hexdigest() if self.start.context else ""
         request: dict[str, object] = {"action": action, "context": context, "rules": rules, "claim": claim}
-        judge.send(request, self.context_hand_over, self.hand_over, attempt)
+        judge.send(request, self.context_hand_over, self.hand_over, attempt, accepted)
         reply: dict[str, Any] = json.loads(judge.receive())
         judge.settle()
         return reply
@@ -125,8 +128,12 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
         if not set(header.imports) <= set(start.header.imports):
             raise BrokenTask("the challenge has imports that its context lacks; put them in the context")
     holes, answered = _holes(task, body)
+    shared = preamble(task, body)
     try:
-        with pool.lease(start, limits, cancelled) as warm, pool.child(warm, limits, cancelled) as child:
+        with (
+            pool.lease(replace(start, preamble=shared), limits, cancelled) as warm,
+            pool.child(warm, limits, cancelled) as child,
+        ):
             report, hand_over = compile_text(child, "prover", answered, limits)
             context_hand_over = warm.context_hand_over
         if report.failure:
@@ -157,7 +164,7 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
         raise BrokenTask(f"compiling the challenge {error}") from None
     except CompileFailed as error:
         raise BrokenTask(str(error)) from None
-    return replace(challenge, own_clashes=clashes)
+    return replace(challenge, own_clashes=clashes, preamble=shared)
 
 
 def _holes(task: Task, body: str) -> tuple[tuple[dict[str, object], ...], str]:

@@ -3,10 +3,12 @@
 import logging
 import subprocess
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 
 from soundproof.kernel.build import worker_program
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
+from soundproof.kernel.episode import Episodes
 from soundproof.kernel.modules import Cores
 from soundproof.kernel.parent import spell_header
 from soundproof.kernel.pool import Pool
@@ -49,6 +51,7 @@ class KernelGrader:
         self.pool = Pool(program, project, choose_mode(program, project, sandbox))
         self._cores = Cores(workers)
         self._challenges = Challenges(self.pool)
+        self._episodes = Episodes(self.pool.budget // 2)
 
     def grade(
         self,
@@ -56,8 +59,13 @@ class KernelGrader:
         attempt: Attempt,
         cancelled: Cancelled = lambda: False,
         appraise: Appraise | None = None,
+        episode: str | None = None,
+        for_reward: bool = True,
     ) -> Verdict:
-        """`appraise` is given an attempt that strict grading rejects, and may pay for it."""
+        """`appraise` is given an attempt that strict grading rejects, and may pay for it.
+
+        Attempts of one `episode` share a prover. If that succeeds, a fresh one must too, `for_reward`.
+        """
         trial = Trial(
             self.pool,
             self.project,
@@ -68,8 +76,9 @@ class KernelGrader:
             self._cores,
             attempt.files,
         )
-        with trial.timing("total"), self._cores.own():
-            outcome = self._with_retries(trial, appraise)
+        kept = nullcontext() if episode is None else self._episodes.use((episode, task.id, task.digest()))
+        with trial.timing("total"), self._cores.own(), kept as trial.episode:
+            outcome = self._with_retries(trial, appraise, for_reward)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
         elif outcome.reason in ("broken_task", "grader_fault", "disputed"):
@@ -109,9 +118,10 @@ class KernelGrader:
         return True
 
     def close(self) -> None:
+        self._episodes.close()
         self.pool.close()
 
-    def _with_retries(self, trial: Trial, appraise: Appraise | None) -> Outcome:
+    def _with_retries(self, trial: Trial, appraise: Appraise | None, for_reward: bool) -> Outcome:
         if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
             return Outcome("resource_limit", f"the attempt is longer than {trial.limits.attempt_mb} MB")
         if trial.files:
@@ -126,6 +136,9 @@ class KernelGrader:
                 with trial.timing("challenge"):
                     challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
                 outcome = trial.run(challenge)
+                if for_reward and outcome.reason is None and trial.episode and trial.episode.reused:
+                    trial.episode.start_afresh()
+                    outcome = trial.run(challenge)
                 if outcome.reason and appraise:
                     with trial.timing("credit"):
                         return appraise(trial, challenge, outcome)
@@ -133,6 +146,8 @@ class KernelGrader:
             except BrokenTask as error:
                 return Outcome("broken_task", str(error))
             except Died as error:
+                if trial.episode:
+                    trial.episode.start_afresh()
                 death, crashes = error, crashes + (not error.killed)
             except OSError as error:
                 return Outcome("grader_fault", f"a worker could not be started: {error}")
@@ -169,6 +184,7 @@ class KernelGrader:
         good = replace(
             trial, task=task, proof=f"{_KNOWN_GOOD}True.intro", files={}, limits=challenge.limits, timings={}
         )
+        good.episode = None
         try:
             return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
         except (BrokenTask, Died, OSError):

@@ -3,12 +3,13 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from soundproof.kernel import usage
 from soundproof.kernel.parent import Parent
+from soundproof.kernel.priming import INDEXERS
 from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.project import Project
 from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
@@ -23,6 +24,8 @@ MAX_IDLE_PARENTS = 32
 MAX_CHAIN = 8
 # A context gets a task's time limit once more for each so many characters.
 _CONTEXT_CHARACTERS = 50_000
+# Indexing a large library takes minutes of CPU time.
+_PRIMING = Limits(timeout=900, memory_mb=16_384)
 # A judge keeps a memo of the library and whatever its allocator has not given back.
 _JUDGE_GROWTH = 512 * MB
 # A parent in huge pages takes half a gigabyte more, which a small machine cannot spare.
@@ -37,11 +40,16 @@ class Start:
     context: str = ""
     built: bool = False
     """A build has checked the context's theorems, so their proofs need not run again."""
+    indexes: tuple[str, ...] = ()
+    """Those of `INDEXERS` that are ready. Like `preamble`, it saves time and changes no state."""
+    preamble: str = ""
+    """Commands whose results a prover takes over, if its text begins with them."""
 
     def extends(self, other: "Start") -> bool:
         return (
             0 < len(other.context) < len(self.context)
-            and (self.header, self.built) == (other.header, other.built)
+            and (self.header, self.built, self.indexes) == (other.header, other.built, other.indexes)
+            and not (self.preamble or other.preamble)
             and self.context.startswith(other.context)
         )
 
@@ -66,6 +74,12 @@ class Warm:
         assert self.started
         return self.started
 
+    def adopt(self, process: Process, base: "Warm", held: ExitStack) -> None:
+        """Makes a fork of `base` the parent, and takes over what `held` keeps open for it."""
+        parent = Parent(process, base.parent.modules)
+        self.size = max(parent.memory - base.parent.memory, 32 * MB)
+        self.started, self.held = parent, held.pop_all()
+
     def stop(self) -> None:
         while self.judges:
             self.judges.pop().close()
@@ -76,8 +90,8 @@ class Pool:
     def __init__(self, program: Path, project: Project, mode: Mode, budget: int | None = None) -> None:
         self.mode, self.project = mode, project
         self._program = program
-        self._budget = _machine_memory() // 4 if budget is None else budget
-        self._huge_pages = self._budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
+        self.budget = _machine_memory() // 4 if budget is None else budget
+        self._huge_pages = self.budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
         self._scratch = ScratchSpace()
         self._warm: dict[Start, Warm] = {}  # Least recently used first.
         self._lock = threading.Lock()
@@ -106,17 +120,17 @@ class Pool:
         finally:
             self._give_back(start, warm)
 
-    @contextmanager
+    def fork(self, warm: Warm, limits: Limits, cancelled: Cancelled, store: int | None = None) -> Process:
+        """A sandboxed fork, for the caller to close."""
+        process = warm.parent.fork(Confinement(self.mode, self._scratch.new_folder(), limits, store))
+        process.watch(limits, cancelled)
+        return process
+
     def child(
         self, warm: Warm, limits: Limits, cancelled: Cancelled, store: int | None = None
-    ) -> Iterator[Process]:
+    ) -> closing[Process]:
         """A sandboxed fork that is ended afterwards."""
-        process = warm.parent.fork(Confinement(self.mode, self._scratch.new_folder(), limits, store))
-        try:
-            process.watch(limits, cancelled)
-            yield process
-        finally:
-            process.close()
+        return closing(self.fork(warm, limits, cancelled, store))
 
     @contextmanager
     def judge(self, warm: Warm, limits: Limits, cancelled: Cancelled) -> Iterator[Process]:
@@ -136,7 +150,7 @@ class Pool:
     def close(self) -> None:
         with self._lock:
             everything, self._warm = list(self._warm.items()), {}
-        for _, warm in sorted(everything, key=lambda item: -len(item[0].context)):
+        for _, warm in sorted(everything, key=lambda item: _depth(item[0]), reverse=True):
             warm.stop()
         self._scratch.close()
 
@@ -161,6 +175,9 @@ class Pool:
         return tuple(chain)
 
     def _start(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
+        if start.preamble or (start.indexes and not start.context):
+            self._prime(warm, start, limits, cancelled)
+            return
         if not start.context:
             resident = self._huge_pages and not warm.guest
             warm.started = Parent.start(self._program, self.project, start.header, cancelled, resident)
@@ -177,7 +194,7 @@ class Pool:
 
     def _compile_context(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
         with ExitStack() as held:
-            before = warm.chain[-1] if warm.chain else Start(start.header)
+            before = warm.chain[-1] if warm.chain else Start(start.header, indexes=start.indexes)
             base = held.enter_context(self.lease(before, limits, cancelled, warm.guest))
             # A context is trusted, and its process must be able to fork and confine others.
             process = base.parent.fork(Confinement("none"))
@@ -189,10 +206,20 @@ class Pool:
             )
             if report.failure:
                 raise CompileFailed("context", report)
-            parent = Parent(process, base.parent.modules)
-            warm.size = max(parent.memory - base.parent.memory, 32 * MB)
             warm.chain = (*base.chain, before) if before.context else ()
-            warm.started, warm.held = parent, held.pop_all()
+            warm.adopt(process, base, held)
+
+    def _prime(self, warm: Warm, start: Start, limits: Limits, cancelled: Cancelled) -> None:
+        before = replace(start, preamble="") if start.preamble else Start(start.header)
+        with ExitStack() as held:
+            base = held.enter_context(self.lease(before, limits, cancelled, warm.guest))
+            process = held.enter_context(closing(base.parent.fork(Confinement("none"))))
+            process.watch(limits if start.preamble else _PRIMING, cancelled)
+            text = start.preamble or "".join(INDEXERS[each] for each in start.indexes)
+            process.send({"role": "prime"}, text)
+            process.receive()
+            warm.context_hand_over = base.context_hand_over
+            warm.adopt(process, base, held)
 
     def _give_back(self, start: Start, warm: Warm) -> None:
         with self._lock:
@@ -211,10 +238,15 @@ class Pool:
         used = sum(warm.size for warm in self._warm.values() if not warm.guest)
         of_tasks = [(key, warm) for key, warm in idle if warm.started and not warm.guest]
         for index, (key, warm) in enumerate(of_tasks[:-1]):
-            if used > self._budget or len(of_tasks) - index > MAX_IDLE_PARENTS:
+            if used > self.budget or len(of_tasks) - index > MAX_IDLE_PARENTS:
                 surplus.append(key)
                 used -= warm.size
         return surplus
+
+
+def _depth(start: Start) -> tuple[bool, int, bool]:
+    """Greater for a parent than for the one that it was forked from."""
+    return bool(start.preamble), len(start.context), bool(start.indexes)
 
 
 def _huge_pages_wanted() -> bool:

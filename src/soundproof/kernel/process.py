@@ -125,6 +125,15 @@ class Process:
         if self._meter:
             self._meter.check(working=False)
 
+    def pause(self) -> None:
+        """Stops the process, so that it uses nothing while no one watches."""
+        self._signal(signal.SIGSTOP)
+
+    def resume(self, cancelled: Cancelled) -> None:
+        """Goes on under the same limits, with what it has used so far still counted."""
+        self._cancelled = cancelled
+        self._signal(signal.SIGCONT)
+
     def alive(self) -> bool:
         """Whether the other end of the socket is still open."""
         if self._closed:
@@ -156,6 +165,11 @@ class Process:
         self._release()
         self.channel.close()
         os.close(self._output)
+
+    def _signal(self, number: int) -> None:
+        if self.alive():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
 
     def _sample(self) -> None:
         if self._cancelled():

@@ -4,16 +4,18 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import IO, Any
 
-from soundproof.kernel import imports
+from soundproof.kernel import imports, priming
 from soundproof.kernel.challenge import BrokenTask, Challenge
-from soundproof.kernel.modules import Builder, Cores, Module, library_headers, read_modules
+from soundproof.kernel.episode import Episode
+from soundproof.kernel.modules import Builder, Built, Cores, Module, library_headers, read_modules
 from soundproof.kernel.parent import ImportFailed
 from soundproof.kernel.pool import Pool, Start, Warm
-from soundproof.kernel.process import Cancelled
+from soundproof.kernel.process import Cancelled, Process
 from soundproof.kernel.project import Project
 from soundproof.kernel.report import CompileFailed, Report, compile_text, describe, located
 from soundproof.kernel.source import Header, Reading, read_attempt
@@ -60,6 +62,7 @@ class Trial:
     cores: Cores
     files: Mapping[str, str]
     timings: dict[str, float] = field(default_factory=dict)
+    episode: Episode | None = None
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -97,12 +100,17 @@ class Trial:
             return None
 
     def rule(
-        self, challenge: Challenge, judges: Warm, hand_over: bytes | IO[bytes], claim: str | None = None
+        self,
+        challenge: Challenge,
+        judges: Warm,
+        hand_over: bytes | IO[bytes],
+        claim: str | None = None,
+        accepted: bytes | IO[bytes] = b"",
     ) -> dict[str, Any]:
         """The judge's answer on the whole challenge, or on its theorem `claim` alone."""
         limits = self.limits.model_copy(update={"timeout": self.limits.timeout + _JUDGE_GRACE_SECONDS})
         with self.pool.judge(judges, limits, self.cancelled) as judge:
-            ruling = challenge.ask(judge, "decide", hand_over, claim)
+            ruling = challenge.ask(judge, "decide", hand_over, claim, accepted)
             if ruling.get("reason") == "kernel_rejected":
                 judge.close()  # It has seen forged terms, so it judges no one else.
         return ruling
@@ -113,12 +121,13 @@ class Trial:
         with self.timing("imports"):
             header = self._header(challenge, task, submission.header)
             judges = self.lease_judges(leases, challenge, header)
-            provers = self.lease(leases, challenge, replace(challenge.start, header=header), header)
+            provers = self._lease_provers(leases, challenge, header, submission.readings[0].text)
 
-        def check(reading: Reading) -> Outcome:
-            return replace(self._check(challenge, reading, provers, judges), text=reading.text, header=header)
+        def check(reading: Reading, episode: Episode | None = None) -> Outcome:
+            outcome = self._check(challenge, reading, provers, judges, header, episode)
+            return replace(outcome, text=reading.text, header=header)
 
-        best = last = check(submission.readings[0])
+        best = last = check(submission.readings[0], self.episode)
         for reading in submission.readings[1:]:
             if last.reason not in _MISREAD:
                 break
@@ -149,13 +158,12 @@ class Trial:
             warm = {each: self.lease(leases, challenge, each, each.header) for each in set(starts.values())}
         parents = {module: warm[start] for module, start in starts.items()}
         wanted = (*challenge.theorems, *self.task.definition_names)
+        built = self.episode.modules(self.limits) if self.episode else leases.enter_context(closing(Built()))
         with tempfile.TemporaryFile() as hand_over:
             with self.timing("prover"):
-                report = Builder(
-                    *(self.pool, self.cores, self.limits, self.cancelled),
-                    *(parents, wanted, challenge.start.context, hand_over),
-                ).build()
-            return self.judge(challenge, report, hand_over, judges)
+                builder = partial(Builder, self.pool, self.cores, self.limits, self.cancelled)
+                report = builder(parents, wanted, challenge.start.context, hand_over, built).build()
+            return self._judge_again(challenge, report, hand_over, judges, headers[modules[-1]])
 
     def _header(self, challenge: Challenge, task: Task, own: Header | None) -> Header:
         return imports.attempt_header(task, challenge.start.header, challenge.modules, own, self.project)
@@ -168,6 +176,15 @@ class Trial:
         except (ImportFailed, CompileFailed, OverLimit) as error:
             raise (_AttemptImports if guest else BrokenTask)(str(error)) from None
 
+    def _lease_provers(self, leases: ExitStack, challenge: Challenge, header: Header, text: str) -> Warm:
+        """Under the task's own header, a parent that has done ahead what it can for `text`."""
+        start = replace(challenge.start, header=header)
+        primed = replace(start, indexes=priming.indexes(text), preamble=challenge.preamble)
+        if start == challenge.start and primed != start:
+            with suppress(ImportFailed, CompileFailed, OverLimit):
+                return leases.enter_context(self.pool.lease(primed, challenge.limits, self.cancelled))
+        return self.lease(leases, challenge, start, header)
+
     def lease_judges(self, leases: ExitStack, challenge: Challenge, header: Header) -> Warm:
         """The parent of this attempt's judge, which is its prover's too unless the header has `module`."""
         judges = self.lease(leases, challenge, Start(imports.private_level(header)), header)
@@ -178,30 +195,56 @@ class Trial:
                     raise imports.ForbiddenImport(min(clashes))
         return judges
 
-    def _check(self, challenge: Challenge, reading: Reading, provers: Warm, judges: Warm) -> Outcome:
-        """Theorems go through one kernel, the judge's, unless a tactic may need the prover's to fail."""
-        if not any(word in reading.text for word in ("kernel", "native", "#guard_msgs")):
-            outcome = self._prove_and_judge(challenge, reading, provers, judges, defer_kernel=True)
-            # Only a prover that checks can say whether plain Lean would have refused it, and where.
-            if outcome.reason != "kernel_rejected":
-                return outcome
-        return self._prove_and_judge(challenge, reading, provers, judges, defer_kernel=False)
-
-    def _prove_and_judge(
-        self, challenge: Challenge, reading: Reading, provers: Warm, judges: Warm, *, defer_kernel: bool
+    def _check(
+        self,
+        challenge: Challenge,
+        reading: Reading,
+        provers: Warm,
+        judges: Warm,
+        header: Header,
+        episode: Episode | None,
     ) -> Outcome:
+        """Theorems go through one kernel, the judge's, unless a tactic may need the prover's to fail."""
         wanted = (*challenge.theorems, *self.task.definition_names)
-        with self.timing("prover"), self.pool.child(provers, self.limits, self.cancelled) as prover:
-            report, hand_over = compile_text(
-                prover, "prover", reading.text, self.limits, wanted, defer_kernel
-            )
-        diagnostics = tuple(located(each, reading) for each in report.diagnostics)
-        return self.judge(
-            challenge, report.model_copy(update={"diagnostics": diagnostics}), hand_over, judges
-        )
+
+        def prove_and_judge(episode: Episode | None, *, defer_kernel: bool) -> Outcome:
+            def ask(prover: Process) -> tuple[Report, bytes]:
+                return compile_text(prover, "prover", reading.text, self.limits, wanted, defer_kernel)
+
+            with self.timing("prover"):
+                if episode:
+                    report, hand_over = episode.prove(self.pool, provers, self.limits, self.cancelled, ask)
+                else:
+                    with self.pool.child(provers, self.limits, self.cancelled) as prover:
+                        report, hand_over = ask(prover)
+            diagnostics = tuple(located(each, reading) for each in report.diagnostics)
+            report = report.model_copy(update={"diagnostics": diagnostics})
+            return self._judge_again(challenge, report, hand_over, judges, header)
+
+        if any(word in reading.text for word in ("kernel", "native", "#guard_msgs")):
+            return prove_and_judge(episode, defer_kernel=False)
+        outcome = prove_and_judge(episode, defer_kernel=True)
+        # Only a prover that checks can say whether plain Lean would have refused it, and where.
+        return prove_and_judge(None, defer_kernel=False) if outcome.reason == "kernel_rejected" else outcome
+
+    def _judge_again(
+        self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm, header: Header
+    ) -> Outcome:
+        """As `judge`, but the kernel is spared what it has accepted in this episode."""
+        if not self.episode:
+            return self.judge(challenge, report, hand_over, judges)
+        outcome = self.judge(challenge, report, hand_over, judges, self.episode.accepted(header))
+        if outcome.reason is None:
+            self.episode.accept(header, hand_over)
+        return outcome
 
     def judge(
-        self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm
+        self,
+        challenge: Challenge,
+        report: Report,
+        hand_over: bytes | IO[bytes],
+        judges: Warm,
+        accepted: bytes | IO[bytes] = b"",
     ) -> Outcome:
         diagnostics = report.diagnostics
         if report.failure:
@@ -209,7 +252,7 @@ class Trial:
             errors = [each for each in diagnostics if each.severity == "error"]
             return Outcome(reason, describe(errors[:3]), diagnostics, parsed=report.failure != "parse")
         with self.timing("judge"):
-            ruling = self.rule(challenge, judges, hand_over)
+            ruling = self.rule(challenge, judges, hand_over, accepted=accepted)
         if ruling.get("accepted") is True:
             return Outcome(None, "", diagnostics)
         message = _FILE_ROOT.sub("", ruling["message"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+import uuid
 from collections.abc import Callable, Iterator
 
 from soundproof.engine import Engine
@@ -83,6 +84,7 @@ class Sampler:
     async def _sample(self, task: Task, sample: int) -> None:
         earlier: list[Reply] = []
         check: Verdict | None = None
+        episode = uuid.uuid4().hex if self._settings.repair_turns else None
         for turn in range(self._settings.repair_turns + 1):
             reply_at, verdict_at = self._ledger.offsets(task.id, sample, turn)
             if reply_at >= 0:
@@ -90,7 +92,8 @@ class Sampler:
             else:
                 if check and self._settings.credit != "strict":
                     # The stored verdict may speak of milestones.
-                    check = await asyncio.wrap_future(self._engine.submit(earlier[-1], strict=True))
+                    again = self._engine.submit_turn(earlier[-1], episode, strict=True)
+                    check = await asyncio.wrap_future(again)
                     if check.reward is None:
                         self._tally.nulls += 1
                         return
@@ -98,8 +101,8 @@ class Sampler:
                 if (asked := await self._ask(task, sample, earlier, told)) is None:
                     return
                 reply = asked
-            stored = verdict_at >= 0
-            check = self._store.read(VERDICTS, verdict_at, Verdict) if stored else await self._grade(reply)
+            stored = self._store.read(VERDICTS, verdict_at, Verdict) if verdict_at >= 0 else None
+            check = stored or await self._grade(reply, episode)
             if check.reward is None:
                 self._tally.nulls += 1
                 return
@@ -153,9 +156,11 @@ class Sampler:
         if self._lost_in_a_row >= self._patience:
             raise SetupError(f"{self._lost_in_a_row} requests in a row failed: {cause}. Run again to resume.")
 
-    async def _grade(self, reply: Reply) -> Verdict:
+    async def _grade(self, reply: Reply, episode: str | None) -> Verdict:
         strict = is_strict(reply, self._settings.credit_cut_off)
-        verdict = settle(await asyncio.wrap_future(self._engine.submit(reply, strict=strict)), strict)
+        verdict = settle(
+            await asyncio.wrap_future(self._engine.submit_turn(reply, episode, strict=strict)), strict
+        )
         self._store.append(VERDICTS, verdict)
         self._purse.pay_judge(verdict.usage)
         solved = self._settings.stop_at_success and verdict.status == "accepted"

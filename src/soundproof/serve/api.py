@@ -35,6 +35,9 @@ class GradeRequest(BaseModel):
 
 class CheckRequest(BaseModel):
     attempt: SentAttempt
+    episode: str | None = Field(
+        default=None, max_length=200, description="Checks that share this random name redo only what changed."
+    )
 
 
 class CheckResponse(BaseModel):
@@ -117,7 +120,7 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits)
         """What a policy may be told of a Lean attempt while it can still try again."""
         task = queue.engine.tasks.get(body.attempt.task_id)
         if not (told := uncheckable(task)):
-            [verdict] = await while_connected(request, queue.start([body.attempt], {}, "check"))
+            [verdict] = await while_connected(request, queue.check(body.attempt, body.episode))
             told = feedback(task, verdict)
         return AsciiJSON(told._asdict())
 

@@ -37,6 +37,16 @@ class GradingQueue:
         """Begins grading, or raises 429 or 413. Cancelling the task stops the work and frees its places."""
         return self.admit(len(attempts), lambda: self._grade(attempts, secrets, purpose))
 
+    def check(self, attempt: Attempt, episode: str | None) -> asyncio.Task[list[Verdict]]:
+        """As `start`, for a verdict that becomes feedback and never a reward."""
+
+        async def job() -> list[Verdict]:
+            work = self.engine.submit_turn(attempt, episode, strict=True, for_reward=False)
+            self.count(verdict := await asyncio.wrap_future(work), "check")
+            return [verdict]
+
+        return self.admit(1, job)
+
     def admit(self, count: int, job: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
         """As `start`, for any job that takes `count` places."""
         if count > self.size:

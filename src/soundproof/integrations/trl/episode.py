@@ -2,6 +2,8 @@
 
 # TRL builds the tools' schemas from annotations, which must therefore not be postponed.
 
+import uuid
+
 from soundproof.connect import Grader
 from soundproof.task import Attempt
 
@@ -11,11 +13,12 @@ class Episode:
 
     def __init__(self, grader: Grader, max_checks: int) -> None:
         self._grader, self._max_checks = grader, max_checks
-        self._task_id, self._checks = "", 0
+        self._task_id, self._checks, self._name = "", 0, uuid.uuid4().hex
         self.proof: str | None = None
 
     def reset(self, task_id: object = "", **row: object) -> None:
         self._task_id, self._checks, self.proof = str(task_id), 0, None
+        self._name = uuid.uuid4().hex
 
     async def check(self, proof: str) -> str:
         """Compile a Lean proof and see its errors and open goals. This does not submit it.
@@ -27,7 +30,8 @@ class Episode:
         if self._checks >= self._max_checks:
             return "No checks are left. Submit your proof."
         self._checks += 1
-        return (await self._grader.acheck(Attempt(task_id=self._task_id, proof=proof))).text
+        attempt = Attempt(task_id=self._task_id, proof=proof)
+        return (await self._grader.acheck(attempt, episode=self._name)).text
 
     def submit_proof(self, proof: str) -> str:
         """Submit your complete proof for grading. You can do this once, and earn nothing without it.

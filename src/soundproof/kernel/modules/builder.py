@@ -3,14 +3,13 @@
 import heapq
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import closing
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import IO
 
 from soundproof.kernel.modules.budget import Budget, Cores, Crowded
+from soundproof.kernel.modules.built import Built, Made
 from soundproof.kernel.modules.graph import Module
-from soundproof.kernel.modules.store import Store
 from soundproof.kernel.pool import Pool, Warm
 from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.report import Report, located, read_report
@@ -37,6 +36,7 @@ class Builder:
     wanted: Sequence[str]
     context: str
     hand_over: IO[bytes]
+    built: Built
 
     def build(self) -> Report:
         """The report of the first module that fails, else of all. Raises `OverLimit` or `Died`."""
@@ -44,7 +44,8 @@ class Builder:
         self._ranks = {module: rank for rank, module in enumerate(self.parents)}
         self._offsets: dict[Module, int] = {}
         self._needed_below = len(self._ranks)
-        with closing(Store()) as self._store, ThreadPoolExecutor(self.cores.count) as threads:
+        self._store, self._keys = self.built.store, Built.keys(self.parents)
+        with ThreadPoolExecutor(self.cores.count) as threads:
             try:
                 return self._schedule(threads)
             finally:
@@ -96,6 +97,14 @@ class Builder:
                     del earlier[_MAX_DIAGNOSTICS:]
 
     def _prove(self, module: Module) -> Report:
+        if made := self.built.made.get(self._keys[module]):
+            self._offsets[module] = made.offset
+            try:
+                self._budget.check(module, made.used)
+                self._budget.finish(module, made.used.disk)
+            finally:
+                self._budget.forget(module)
+            return made.report
         reading, stored = module.read()[1], 0
         with self.pool.child(
             self.parents[module], self.limits, self.cancelled, self._store.read_only
@@ -128,7 +137,11 @@ class Builder:
                 self._budget.forget(module)
         diagnostics = (located(each, reading) if module.is_root else each for each in report.diagnostics)
         named = tuple(each.model_copy(update={"file": module.path}) for each in diagnostics)
-        return report.model_copy(update={"diagnostics": named})
+        report = report.model_copy(update={"diagnostics": named})
+        if not report.failure and not module.is_root:
+            used = replace(prover.used, memory=0, disk=stored)
+            self.built.made[self._keys[module]] = Made(self._offsets[module], report, used)
+        return report
 
     def _job(self, module: Module) -> dict[str, object]:
         """`Job` of `lean/Worker/Modules/Build.lean`."""

@@ -124,7 +124,7 @@ class SnippetChecker:
             self._lease(Start(header), limits, cancelled) as warm,
             self._pool.judge(warm, limits, cancelled) as judge,
         ):
-            judge.send(_AUDIT, EMPTY_HAND_OVER, EMPTY_HAND_OVER, hand_over)
+            judge.send(_AUDIT, EMPTY_HAND_OVER, EMPTY_HAND_OVER, hand_over, b"")
             audit = Audit.model_validate_json(judge.receive())
             judge.settle()
             if any(each.reason == "kernel_rejected" for each in audit.findings):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import time
+import uuid
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -32,6 +33,7 @@ class Episode:
         self.task = task
         self.last_used = time.monotonic()
         self._secrets, self._queue = secrets, queue
+        self._name = uuid.uuid4().hex
         self._checks: list[Call] = []
         self._submission: Call | None = None
         self._submitted = b""
@@ -87,7 +89,7 @@ class Episode:
         if len(running := self.running) >= _CHECKS_AT_ONCE:
             cause = f"{_CHECKS_AT_ONCE} checks are running; wait for their results"
             return Call(tools.checked(self.task, Verdict.error(attempt, "busy", cause)))
-        work = self._queue.start([attempt], {}, "check")
+        work = self._queue.check(attempt, self._name)
         call = Call.awaiting(work, partial(tools.checked, self.task), unchecked)
         done = [each for each in self._checks if each.reply.done()]
         self._checks = [*done[-_CHECKS_KEPT:], *running, call]

@@ -22,7 +22,7 @@ structure Setup where
 
 /-- The first frame that a child reads. -/
 structure Role where
-  /-- `prover`, `module`, `judge`, `context` or `probe`. -/
+  /-- See `serve`. -/
   role : String
   /-- The declarations that a prover hands over; all of them when absent. -/
   wanted : Option (Array String)
@@ -56,16 +56,29 @@ unsafe def importHeader (setup : Setup) : IO Command.State := do
   let state := Command.mkState (env.setMainModule `Submission) {} (← parseOptions setup.options)
   return { state with infoState.enabled := false }
 
-unsafe def serve (header state : Command.State) (last : Option Context.Last := none) : IO Unit := do
+/-- A prover is sent further texts only within one episode. -/
+unsafe def serveProver (state : Command.State) (earlier : List Done) (role : Role) : IO Unit := do
+  let (done, report, handOver) ←
+    prove state (← receiveText) (role.wanted.map (·.map (·.toName))) (role.deferKernel == some true) earlier
+  sendJson report
+  send handOver
+  serveProver state done (← receiveJson Role)
+
+unsafe def serve (header state : Command.State) (last : Option Context.Last := none) (preamble : List Done := []) :
+    IO Unit := do
   serveForks
-  let { role, wanted, deferKernel } ← receiveJson Role
-  match role with
+  let role ← receiveJson Role
+  match role.role with
   | "judge" => serveJudge header.env
   | "module" => buildModule header state.env
   | "bridge" => Bridge.serve state
   | "context" =>
-    let (after, last) ← Context.compile header.env state last (built := deferKernel == some true)
+    let (after, last) ← Context.compile header.env state last (built := role.deferKernel == some true)
     serve header after last
+  | "prime" =>
+    let (_, _, done) ← elaborate state (← receiveText) false
+    send .empty
+    serve header state last done
   | "sketch" => Gaps.runSketch state
   | "gaps" => Gaps.serveStatements state
   | "harvest" => Milestones.harvest state
@@ -73,11 +86,7 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
   | "probe" => sendJson (← probe (← receiveText))
   | "derive" => Derive.serve state
   | "snippet" => Snippet.check state
-  | _ =>
-    let (_, report, handOver) ←
-      prove state (← receiveText) (wanted.map (·.map (·.toName))) (deferKernel == some true)
-    sendJson report
-    send handOver
+  | _ => serveProver state preamble role
   -- Stay until we are stopped, so that our use of time and memory can still be read.
   discard receive
 

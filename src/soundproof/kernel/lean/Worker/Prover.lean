@@ -1,5 +1,6 @@
 import Worker.Encode
 import Worker.Feedback
+import Worker.FirstError
 
 /-! Elaborates one text. In a prover this runs the attempt's code, so only a failure is believed. -/
 
@@ -41,42 +42,60 @@ partial def isTheorem (command : Syntax) : Bool :=
   if command.isOfKind ``Parser.Command.in then isTheorem command[2]
   else command[1].isOfKind ``Parser.Command.theorem || command.getKind.components.getLast? == some `lemma
 
-/-- The environments around a command that the kernel did not check. -/
-structure Deferred where
-  old : Environment
-  new : Environment
+/-- A command that compiled. A later text that has the same commands up to this one need not run them. -/
+structure Done where
+  command : Syntax
+  start : Position
+  before : Environment
+  after : Command.State
+  messages : List Message
+  /-- Its theorems were added unchecked. -/
+  deferred : Bool
+  /-- Those of them that `checkUnused` has passed since. -/
+  checked : IO.Ref NameHashSet
 
-def Deferred.covers (d : Deferred) (name : Name) : Bool :=
-  (kernelEnv d.new).constants.map₂.contains name && !(kernelEnv d.old).constants.map₂.contains name
+def Done.adds (done : Done) (name : Name) : Bool :=
+  (kernelEnv done.after.env).constants.map₂.contains name && !(kernelEnv done.before).constants.map₂.contains name
 
-/-- Runs the commands of `text` from `state`, and stops after the first that fails. With `deferKernel`,
-theorems are added unchecked, since the judge is about to check them. -/
-partial def elaborate (state : Command.State) (text : String) (deferKernel : Bool) :
-    IO (Command.State × Report × List Deferred) :=
-  go (Parser.mkInputContext text "Submission.lean") state {} {} []
+/-- Messages hold positions, so a command that has any must not have moved. -/
+def Done.standsFor (done : Done) (command : Syntax) (start : Position) (defer : Bool) : Bool :=
+  (defer || !done.deferred) && (done.messages.isEmpty || done.start == start) && done.command.structEq command &&
+    done.command.getSubstring? false false == command.getSubstring? false false
+
+/-- Runs the commands of `text` from `state`, and stops at the first error. With `deferKernel`, theorems are
+added unchecked, since the judge is about to check them. `earlier` is what another text did from the same state. -/
+partial def elaborate (state : Command.State) (text : String) (deferKernel : Bool) (earlier : List Done := []) :
+    IO (Command.State × Report × List Done) := do
+  let (after, report, done) ← go (Parser.mkInputContext text "Submission.lean") state {} {} earlier []
+  return (after, report, done.reverse)
 where
   go (inputCtx : Parser.InputContext) (state : Command.State) (parser : Parser.ModuleParserState)
-      (report : Report) (deferred : List Deferred) : IO (Command.State × Report × List Deferred) := do
+      (report : Report) (earlier done : List Done) : IO (Command.State × Report × List Done) := do
     let scope := state.scopes.head!
     let (command, next, errors) := Parser.parseCommand inputCtx
       { env := state.env, options := scope.opts, currNamespace := scope.currNamespace
         openDecls := scope.openDecls } parser {}
     let report ← report.log "parse" errors.toList
-    if report.failure.isSome then return (state, report, deferred)
-    let defer := deferKernel && isTheorem command
-    let plain := withLogging (Command.elabCommandTopLevel command)
-    let run := Frontend.runCommandElabM <| if defer then
+    if report.failure.isSome then return (state, report, done)
+    let deferred := deferKernel && isTheorem command
+    let start := inputCtx.fileMap.toPosition (command.getPos?.getD parser.pos)
+    if let same :: rest := earlier then
+      if same.standsFor command start deferred then
+        return ← go inputCtx same.after next (← report.log "elaborate" same.messages) rest (same :: done)
+    let plain := withLogging <| Command.elabCommandTopLevel <|
+      if isTheorem command then stopAtFirstError command else command
+    let run := Frontend.runCommandElabM <| if deferred then
       Command.withScope (fun scope => { scope with opts := debug.skipKernelTC.set scope.opts true }) plain
     else plain
     let (output, _, after) ← IO.FS.withIsolatedStreams <|
       run.run { inputCtx } |>.run { commandState := state, parserState := next, cmdPos := parser.pos }
-    let deferred := if defer then ⟨state.env, after.commandState.env⟩ :: deferred else deferred
-    let (messages, state) := takeMessages after.commandState
-    let printed : List Message := if output.isEmpty then [] else
+    let (messages, after) := takeMessages after.commandState
+    let messages := messages ++ if output.isEmpty then [] else
       [{ fileName := "", pos := inputCtx.fileMap.toPosition parser.pos, severity := .information, data := output }]
-    let report ← report.log "elaborate" (messages ++ printed)
-    if report.failure.isSome || Parser.isTerminalCommand command then return (state, report, deferred)
-    go inputCtx state next report deferred
+    let report ← report.log "elaborate" messages
+    if report.failure.isSome || Parser.isTerminalCommand command then return (after, report, done)
+    go inputCtx after next report [] <|
+      { command, start, before := state.env, after, messages, deferred, checked := ← IO.mkRef {} } :: done
 
 /-- The goals that the declarations `names` leave as `sorry`. -/
 def sorryGoals (env : Environment) (names : List Name) : IO (Array Diagnostic) := do
@@ -102,10 +121,10 @@ def checkUnused (env : KernelEnv) (name : Name) : IO Unit := do
   if let .error _ := addToKernel env decl (check := true) then throw <| .userError s!"the kernel rejects `{name}`"
 
 /-- Compiles `text` and writes the declarations named `wanted`, or all when that is `none`. -/
-unsafe def prove (state : Command.State) (text : String) (wanted : Option (Array Name)) (deferKernel : Bool) :
-    IO (Command.State × Report × ByteArray) := do
-  let (after, report, deferred) ← elaborate state text deferKernel
-  if report.failure.isSome then return (after, report, .empty)
+unsafe def prove (state : Command.State) (text : String) (wanted : Option (Array Name)) (deferKernel : Bool)
+    (earlier : List Done) : IO (List Done × Report × ByteArray) := do
+  let (after, report, done) ← elaborate state text deferKernel earlier
+  if report.failure.isSome then return (done, report, .empty)
   let (base, env) := (kernelEnv state.env, kernelEnv after.env)
   let added := addedNames base env
   let (roots, goals) ← match wanted with
@@ -115,10 +134,13 @@ unsafe def prove (state : Command.State) (text : String) (wanted : Option (Array
   try
     let (handOver, written) ← encode base env roots
     for name in added do
-      if !written.contains name && deferred.any (·.covers name) then checkUnused env name
-    return (after, { diagnostics := report.diagnostics ++ goals }, handOver)
+      if written.contains name then continue
+      let some command := done.find? fun each => each.deferred && each.adds name | continue
+      unless (← command.checked.get).contains name do checkUnused env name
+      command.checked.modify (·.insert name)
+    return (done, { diagnostics := report.diagnostics ++ goals }, handOver)
   catch error =>
     let diagnostics := #[{ severity := "error", text := toString error }]
-    return (after, { failure := "hand_over", diagnostics }, .empty)
+    return (done, { failure := "hand_over", diagnostics }, .empty)
 
 end Worker

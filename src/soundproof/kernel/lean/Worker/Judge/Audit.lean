@@ -50,7 +50,7 @@ def audit (memo : AxiomMemo) (library : KernelEnv) (permitted : Array Name) (dec
   let mut env := library
   for decl in (← walk memo library file (file.declarations.map nameOf)).order do
     findings := findings ++ (← findingsOf memo library permitted file decl)
-    match ← (replay env #[decl] (check := true)).run with
+    match ← (replay env #[decl] (check := fun _ => true)).run with
     | .ok next => env := next
     | .error { reason, message, .. } =>
       let finding : Finding := { reason, message := clip message, declaration := spelling (nameOf decl) }

@@ -29,8 +29,9 @@ def checkAxiom (permitted : Array Name) (name user : Name) : CompareM Unit := do
   else if case.attempt.root.isPrefixOf name then
     refuse "which it declares itself under a permitted name"
 
-def replay (library : KernelEnv) (declarations : Array Declaration) (check : Bool) : JudgeM KernelEnv :=
+def replay (library : KernelEnv) (declarations : Array Declaration) (check : Name → Bool) : JudgeM KernelEnv :=
   declarations.foldlM (init := library) fun env decl => do
+    let check := check (nameOf decl)
     match addToKernel env decl check with
     | .ok env =>
       if let (true, .inductDecl _ _ types _) := (check, decl) then recheckInductive env types
@@ -39,8 +40,18 @@ def replay (library : KernelEnv) (declarations : Array Declaration) (check : Boo
       reject "kernel_rejected"
         s!"the kernel rejects `{userName (nameOf decl)}`: {← (error.toMessageData {}).toString}"
 
-/-- Returns if the attempt deserves its reward, and throws otherwise. -/
-def decide (imports : Environment) (memo : AxiomMemo) (rules : Rules) : CompareM Unit := do
+/-- The declarations that the kernel has `checked` before, as they are now and with all that they use. -/
+def unchanged (checked : Std.HashMap Name Declaration) (file : File) (order : Array Declaration) : NameHashSet :=
+  order.foldl (init := {}) fun same decl =>
+    let settled (used : Name) := (file.find? used).all fun other => same.contains (nameOf other)
+    let own := (partsOf decl).names
+    if checked[nameOf decl]? == some decl && (constantsIn (partsOf decl).terms).all fun n => own.contains n || settled n
+    then same.insert (nameOf decl) else same
+
+/-- Returns if the attempt deserves its reward, and throws otherwise. `checked` holds the declarations of an
+accepted proof of the same targets, if there is one. -/
+def decide (imports : Environment) (memo : AxiomMemo) (rules : Rules) (checked : Std.HashMap Name Declaration) :
+    CompareM Unit := do
   let case ← read
   for target in case.targets do
     unless case.attempt.byName.contains (case.counterpart target) do
@@ -63,7 +74,8 @@ def decide (imports : Environment) (memo : AxiomMemo) (rules : Rules) : CompareM
   for (name, user) in reached.axioms do checkAxiom (rules.axioms.map (·.toName)) name user
   if let some name := reached.unknown[0]? then
     reject "kernel_rejected" s!"`{userName name}` is unknown, unsafe or partial"
-  discard <| replay case.library reached.order (check := true)
+  let same := unchanged checked case.attempt reached.order
+  discard <| replay case.library reached.order (check := (!same.contains ·))
   -- Last, so that an attempt without a proof cannot use the reason to test its guesses.
   for hole in rules.holes, name in holes do checkExpected hole name
 

@@ -10,7 +10,8 @@ open Lean
 
 namespace Worker
 
-/-- Followed by three frames: the hand-overs of the context, the challenge and the attempt. -/
+/-- Followed by four frames: the hand-overs of the context, the challenge and the attempt, and one that
+the same request has had accepted before, or nothing. -/
 structure Request where
   /-- `inspect`, `imports`, `audit` or `decide`. -/
   action : String
@@ -36,11 +37,11 @@ def loadContext (imports : Environment) (memo : AxiomMemo) (key : String) (root 
     IO Context := do
   let file ← trusted (decode data root root)
   let reached ← walk memo (kernelEnv imports) file (file.declarations.map nameOf)
-  let library ← (replay (kernelEnv imports) reached.order (check := false)).run
+  let library ← (replay (kernelEnv imports) reached.order (check := fun _ => false)).run
   return { key, root, library := ← trusted (library.mapError (·.message)) }
 
 def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (request : Request)
-    (challenge attempt : ByteArray) : JudgeM Json := do
+    (challenge attempt accepted : ByteArray) : JudgeM Json := do
   let { library, root, .. } := context
   let challenge ← trusted (decode challenge root (fileRoot 0))
   let (challenge, rules) ← trusted (request.claim.elim (.ok (challenge, request.rules)) (narrow challenge request.rules))
@@ -60,7 +61,12 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
     let names := challenge.byUserName
     let targets ← rules.targets.mapM fun target => trusted (names[target]?.elim (.error "no target") .ok)
     if targets.isEmpty then trusted (.error "no targets")
-    decide imports memo rules |>.run { library, challenge, attempt, targets } |>.run' {}
+    let mut checked := {}
+    unless accepted.isEmpty do
+      let earlier : Case := { library, challenge, targets, attempt := ← trusted (decode accepted root (fileRoot 1)) }
+      let reached ← walk memo library earlier.attempt (targets.map earlier.counterpart)
+      checked := reached.order.foldl (fun all decl => all.insert (nameOf decl) decl) {}
+    decide imports memo rules checked |>.run { library, challenge, attempt, targets } |>.run' {}
     return Json.mkObj [("accepted", true)]
   | other => trusted (.error s!"unknown action {other}")
 
@@ -70,11 +76,11 @@ def serveJudge (imports : Environment) : IO Unit := do
   let mut context : Context := { key := "", root := fileRoot serial, library := kernelEnv imports }
   repeat
     let request ← receiveJson Request
-    let (contextData, challenge, attempt) := (← receive, ← receive, ← receive)
+    let (contextData, challenge, attempt, accepted) := (← receive, ← receive, ← receive, ← receive)
     if request.context != context.key then
       serial := serial + 1
       context ← loadContext imports memo request.context (fileRoot serial) contextData
-    match ← (answer imports memo context request challenge attempt).run with
+    match ← (answer imports memo context request challenge attempt accepted).run with
     | .ok reply => sendJson reply
     | .error fault => sendJson (Json.mkObj [("reason", fault.reason), ("message", ← explain imports fault)])
 

@@ -1,0 +1,41 @@
+"""Trusted work that a parent does once, so that its provers need not each repeat it."""
+
+import re
+
+from soundproof.kernel.source.commands import split_commands
+from soundproof.kernel.source.lexer import mask
+from soundproof.task import Task
+
+# Each builds an index of the imports, which its process then keeps.
+INDEXERS = {
+    "exact?": "example (a b : Nat) : a + b = b + a := by exact?\n",
+    "rw?": "example (a b : Nat) : a + b = b + a := by rw?\n",
+}
+_USES = {"exact?": "exact?", "apply?": "exact?", "rw?": "rw?"}
+# A shorter preamble costs less than a parent of its own.
+_MIN_PREAMBLE = 1000
+_SORRY = re.compile(r"\bsorry\b")
+_CODE = re.compile(
+    r"#|\b(?:run_\w+|\w*elab\w*|\w*simproc\w*|\w*initialize|\w*native\w*|unsafe\w*|extern|implemented_by"
+    r"|\w*IO|Lean|Aesop)\b"
+)
+
+
+def indexes(text: str) -> tuple[str, ...]:
+    """Those of `INDEXERS` that an attempt may need."""
+    return tuple(sorted({index for word, index in _USES.items() if word in text}))
+
+
+def preamble(task: Task, body: str) -> str:
+    """The commands of a challenge's `body` before its first `sorry`, if a parent should compile them.
+
+    A parent is not confined, so it gets no text that may come from a policy or that looks like a program.
+    """
+    if len(body) < _MIN_PREAMBLE or "parent_id" in task.metadata:
+        return ""
+    masked = mask(body)
+    hole = _SORRY.search(masked)
+    starts = (command.start for command in split_commands(body, masked))
+    end = max((start for start in starts if hole and start <= hole.start()), default=0)
+    worth_it = len(" ".join(masked[:end].split())) >= _MIN_PREAMBLE
+    return body[:end] if worth_it and not _CODE.search(body, 0, end) else ""
