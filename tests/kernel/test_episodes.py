@@ -6,6 +6,7 @@ import os
 import lean_rig as rig
 import pytest
 from lean_rig import PROOF, assert_accepted, assert_rejected
+from snippets import snippets
 
 from soundproof import Attempt, Engine, Limits
 from soundproof.kernel import episode as episode_module
@@ -91,7 +92,8 @@ def test_a_lemma_that_an_accepted_proof_did_not_use_is_checked_once_it_is(engine
             return compile_text(prover, "prover", text, Limits())[1]
 
     with pool.lease(challenge.start, Limits(), never) as warm, pool.judge(warm, Limits(), never) as judge:
-        assert challenge.ask(judge, "decide", earlier := hand_over(".intro")) == {"accepted": True}
+        earlier = hand_over(".intro")
+        assert challenge.ask(judge, "decide", earlier) == {"accepted": True}
         later = challenge.ask(judge, "decide", hand_over("(fun _ => .intro) lie"), accepted=earlier)
     assert later["reason"] == "kernel_rejected"
 
@@ -133,3 +135,8 @@ def test_only_a_changed_module_and_those_above_it_are_built_again(turn):
     assert [a == b for a, b in zip(clocks(first), clocks(second), strict=True)] == [False, False, True]
     assert_rejected(build("2"), "compile_error", "Submission/B.lean")
     assert clocks(build("1")) == clocks(first)
+
+
+def test_the_snippet_of_the_manual(capsys):
+    exec(snippets("rechecks.md")[0], {})
+    assert capsys.readouterr().out.split() == ["rejected", "accepted"]
