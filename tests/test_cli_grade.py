@@ -171,7 +171,7 @@ def test_lean_grades_a_mixed_file():
     assert "other settings" in run(*GRADE, "--timeout", "7").stderr
 
 
-@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_lean_resumes_after_being_stopped(how):
     rows = 24
     attempts(*(f"by\n  have : {n} < 100 := by decide\n  sleep 100\n  rfl" for n in range(rows)))

@@ -6,8 +6,8 @@ import hashlib
 import logging
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
+from collections.abc import Callable, Container, Hashable, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
 from functools import partial as bind
 from pathlib import Path
@@ -22,6 +22,7 @@ from soundproof.feedback import Feedback, feedback, uncheckable
 from soundproof.grading import Grading
 from soundproof.prompt import task_prompt
 from soundproof.rubric import Judge, Panel, Secrets, keys
+from soundproof.scheduler import Scheduler
 from soundproof.task import Attempt, Limits, Task
 from soundproof.validity import choose
 from soundproof.validity.screen import Screen
@@ -118,7 +119,8 @@ class Engine(Grading):
         self._appraiser: Appraiser | None = None
         self._progress_cap = self._partial.progress_cap if self._partial else 0
         self._judged = "informal" in self._kinds or bool(self._progress_cap)
-        self._threads = ThreadPoolExecutor(self.workers, thread_name_prefix="soundproof")
+        self._threads = Scheduler(self.workers, self._warm_headers)
+        self._headers: dict[str, Hashable] = {}
         self._kernel: KernelGrader | None = None
         self._rubric: RubricGrader | None = None
         self._starting, self._seating = threading.Lock(), threading.Lock()
@@ -194,6 +196,11 @@ class Engine(Grading):
         """
         return self._submit(attempt, _Terms(None, strict, episode, for_reward))
 
+    def end_episode(self, task_id: str, episode: str) -> None:
+        """Frees what is kept for `episode`, which otherwise waits to be crowded out. It does not block."""
+        if self._kernel and not self._closed and (task := self._tasks.get(task_id)):
+            self._threads.submit(bind(self._kernel.end_episode, episode, task), self._task_header(task))
+
     def digest(self, attempt: Attempt, *, strict: bool = False) -> str:
         """A hash of the task, the proof and the settings. A verdict serves any attempt with its digest."""
         task = self._tasks.get(attempt.task_id)
@@ -261,7 +268,7 @@ class Engine(Grading):
                 raise CancelledError
             return self._kernel_grader().check_snippet(source, timeout, strict, stop, guest=bool(self._tasks))
 
-        return self._threads.submit(check)
+        return self._threads.submit(check, _header(source))
 
     def close(self) -> None:
         """Cancels unfinished attempts and ends every process."""
@@ -311,8 +318,16 @@ class Engine(Grading):
         if (task := self._tasks.get(attempt.task_id)) and task.kind == "informal":
             return self._rubric_grader().submit(task, attempt, self.digest(attempt), terms.secrets)
         future: Future[Verdict] = Future()
-        self._threads.submit(self._run, attempt, future, terms)
+        self._threads.submit(bind(self._run, attempt, future, terms), task and self._task_header(task))
         return future
+
+    def _task_header(self, task: Task) -> Hashable:
+        if task.id not in self._headers and not self._validity:
+            self._headers[task.id] = _header(task.context or task.challenge or "")
+        return self._headers.get(task.id)
+
+    def _warm_headers(self) -> Container[Hashable]:
+        return self._kernel.pool.warm_headers() if self._kernel else ()
 
     def _run(self, attempt: Attempt, future: Future[Verdict], terms: _Terms) -> None:
         def cancelled() -> bool:
@@ -375,6 +390,13 @@ class Engine(Grading):
         opinion.add_done_callback(settle)
         future.add_done_callback(lambda _: opinion.cancel())
         return True
+
+
+def _header(source: str) -> Hashable:
+    """It only orders the queue, so the start of a long text will do."""
+    from soundproof.kernel.source import split_header
+
+    return split_header(source[:16_384])[0]
 
 
 def _cpus() -> int:

@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from soundproof.errors import SetupError
 from soundproof.task import Attempt, Format, Value
 
 Status = Literal["accepted", "partial", "rejected", "error"]
@@ -119,3 +120,9 @@ class Verdict(Value):
         """The attempt could not be graded, through no fault of its own."""
         ids = attempt.model_dump(include={"task_id", "attempt_id"})
         return cls(**ids, status="error", reward=None, reason=reason, message=message)
+
+
+def stop_if_disk_full(verdict: Verdict) -> None:
+    """For a run that can resume, which would otherwise go on to a null for every attempt."""
+    if verdict.status == "error" and verdict.reason == "disk_full":
+        raise SetupError(f"{verdict.message}. The verdicts so far are kept: run again to resume.")

@@ -1,5 +1,6 @@
 """Lost workers are retried, no attempt can earn `error`, and nothing is left behind."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -16,8 +17,10 @@ from lean_rig import assert_accepted, assert_rejected, grade, running
 
 from soundproof import Engine, Limits
 from soundproof.errors import SoundproofError
+from soundproof.kernel import tries
 from soundproof.kernel.challenge import Challenge
 from soundproof.kernel.parent import Parent
+from soundproof.kernel.process import Died
 from soundproof.kernel.report import EMPTY_HAND_OVER
 from soundproof.kernel.sandbox import ScratchSpace
 
@@ -57,9 +60,27 @@ def test_a_worker_killed_during_an_attempt_means_a_retry(engine, name, number):
     rig.wait_for(lambda: not rig.is_running(first))
 
 
-def test_a_prover_killed_again_and_again_keeps_its_reward(engine):
+@pytest.mark.parametrize(
+    ("mode", "killed", "memory_kills", "count"),
+    [
+        ("landlock", False, lambda: 0, 2),
+        ("landlock", True, itertools.count().__next__, 6),
+        ("landlock", True, lambda: None, 6),
+        ("none", True, lambda: 0, 6),
+        ("landlock", True, lambda: 0, 24),
+    ],
+    ids=["crash", "out of memory", "unknown", "no sandbox", "from outside"],
+)
+def test_the_tries_that_each_death_earns(monkeypatch, mode, killed, memory_kills, count):
+    monkeypatch.setattr(tries, "memory_kills", memory_kills)
+    left = tries.Tries(mode)
+    assert len([left.note(Died("", killed=killed)) for _ in left]) == count
+
+
+def test_a_prover_killed_again_and_again_keeps_its_reward(engine, monkeypatch):
+    monkeypatch.setattr(tries, "memory_kills", lambda: 0)
     waiting, killed = engine.submit(rig.attempt(rig.GATED)), []
-    for _ in range(4):
+    for _ in range(7):
         killed.append(rig.announced(besides=killed))
         kill(killed[-1])
     rig.open_gate(rig.announced(besides=killed))
@@ -103,6 +124,20 @@ def test_a_busy_judge_killed_means_a_retry(engine):
 def test_ending_its_prover_earns_an_attempt_0(engine, task_id):
     proof = running("IO.Process.exit 0")
     assert_rejected(grade(engine, proof, task_id), "aborted", "exited with status 0")
+
+
+def test_a_kill_of_the_known_good_proof_turns_no_0_into_a_null(engine, monkeypatch):
+    ask, killed = Challenge.ask, []
+
+    def killing(self, judge, action, *more):
+        # The attempt itself never reaches a judge.
+        if action == "decide" and not killed:
+            killed.append(kill(judge.pid))
+        return ask(self, judge, action, *more)
+
+    monkeypatch.setattr(Challenge, "ask", killing)
+    assert_rejected(grade(engine, running("IO.Process.exit 0")), "aborted")
+    assert killed
 
 
 def test_killing_its_prover_without_a_sandbox_earns_an_attempt_0():

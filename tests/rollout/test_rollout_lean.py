@@ -113,7 +113,8 @@ def soundproof(*words):
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
-def test_a_killed_run_resumes(tmp_path):
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
+def test_a_killed_run_resumes(tmp_path, how, status):
     tasks, out, stalled = tmp_path / "tasks.jsonl", tmp_path / "run", threading.Event()
     write_values(tasks, [lean_task("easy"), lean_task("wrong", "1 + 1 = 3")])
 
@@ -128,7 +129,10 @@ def test_a_killed_run_resumes(tmp_path):
         with soundproof(*command, "--concurrency", 1, "--seed", 0) as first:
             while not stalled.wait(0.1):
                 assert first.poll() is None, first.stderr.read()
-            first.send_signal(signal.SIGKILL)
+            first.send_signal(how)
+            said = first.communicate()[1]
+        assert first.returncode == status and "Traceback" not in said
+        assert how == signal.SIGKILL or said.endswith("Run the same command to resume.\n")
         kept = (out / "attempts.jsonl").read_bytes()
         assert kept.count(b"\n") == 3
         for name in ("attempts.jsonl", "verdicts.jsonl", "failures.jsonl"):

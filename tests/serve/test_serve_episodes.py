@@ -5,6 +5,7 @@ import dataclasses
 import json
 
 import aiohttp
+import lean_rig as rig
 import pytest
 from scripted_judge import Reply, ScriptedJudge
 from serving import Server, events, result, secrets_header, write_tasks
@@ -168,6 +169,17 @@ def test_a_lean_episode_checks_and_then_submits(server):
     assert passed.metadata["status"] == "accepted"
     assert [(each.reward, each.finished) for each in (failed, passed)] == [(None, False)] * 2
     assert (submitted.reward, submitted.finished) == (1, True)
+
+
+def test_a_deleted_episode_leaves_no_prover(server):
+    def stopped():
+        return {pid for pid in rig.descendants(server.process.pid) if rig.stat(pid)[:1] == ["T"]}
+
+    others, session = stopped(), server.episode("add")
+    server.call(session, "by sorry", "check")
+    kept = rig.wait_for(lambda: stopped() - others)
+    server.http.post("/delete", headers=session)
+    rig.wait_for(lambda: not any(map(rig.is_running, kept)))
 
 
 def test_a_long_result_arrives_whole(server):

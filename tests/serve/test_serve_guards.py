@@ -7,9 +7,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import httpx2
 import pytest
 from scripted_judge import Reply, ScriptedJudge
-from serving import Server, clean_environment, eventually, result, serve_command, write_tasks
+from serving import Server, clean_environment, events, eventually, result, serve_command, write_tasks
 
 from soundproof import InputError
 from soundproof.serve.run import bind
@@ -149,18 +150,43 @@ def test_a_web_page_cannot_use_a_server_without_a_token(server):
     assert server.http.get("/v1/tasks", headers={"Origin": server.url}).status_code == 200
 
 
+def refuses_connections(server):
+    try:
+        server.http.get("/health")
+    except httpx2.TransportError:
+        return True
+    return False
+
+
 def test_sigterm_lets_grades_finish(judge, tasks, release):
     with (
-        Server(tasks, "--judge-base-url", judge.url, "--judge-no-key") as server,
+        Server(tasks, "--judge-base-url", judge.url, "--judge-no-key", "--judge-concurrency", 1) as server,
         ThreadPoolExecutor() as pool,
     ):
         held = pool.submit(server.call, server.episode("t"), "Proof.")
         eventually(lambda: judge.requests)
+        queued = pool.submit(server.grade, ("t", "One proof."), ("t", "Another."))
+        eventually(lambda: pending(server) == 3)
         server.process.terminate()
-        with pytest.raises(subprocess.TimeoutExpired):
-            server.process.wait(0.4)
+        eventually(lambda: refuses_connections(server))
         release.set()
+        assert [verdict["reward"] for verdict in queued.result().json()["verdicts"]] == [1, 1]
         assert result(held.result())["output"]["reward"] == 1
+        assert server.process.wait(30) == 0
+        assert "Traceback" not in server.log()
+
+
+def test_what_outlasts_the_drain_is_told_so_and_gets_no_zero(judge, tasks, release):
+    with (
+        Server(tasks, "--judge-base-url", judge.url, "--judge-no-key", "--drain", 0) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        call = pool.submit(server.call, server.episode("t"), "Proof.")
+        batch = pool.submit(server.grade, ("t", "Another."))
+        eventually(lambda: pending(server) == 2)
+        server.process.terminate()
+        assert events(call.result().text)[-1][0] == "error"
+        assert batch.result().status_code == 503 and "send it again" in batch.result().text
         assert server.process.wait(30) == 0
         assert "Traceback" not in server.log()
 

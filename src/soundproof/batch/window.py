@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from soundproof.batch.index import Index, Ticket
 from soundproof.errors import SoundproofError
 from soundproof.task import Attempt
-from soundproof.verdict import Verdict
+from soundproof.verdict import Verdict, stop_if_disk_full
 
 
 class Window:
@@ -59,6 +59,7 @@ class Window:
             verdict = Verdict.error(
                 attempt, "grader_fault", f"The grader failed with {type(error).__name__}."
             )
+        stop_if_disk_full(verdict)
         self._deliver(ticket, verdict, False)
         while twin := self._index.next_waiting(digest):
             if verdict.status == "error":

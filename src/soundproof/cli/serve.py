@@ -90,7 +90,7 @@ def serve(
         app = create_app(engine, token=token, limits=limits, kimina_strict=kimina_strict)
         gc.freeze()
         gc.enable()
-        run(app, listener, drain, lambda url: say(f"Serving {what} at {url}"))
+        run(app, listener, drain, lambda url: say(f"Serving {what} at {url}"), app.state.queue.abandon)
 
 
 def _start_snippets(engine: Engine, lean: options.Lean, strict: bool) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
@@ -17,6 +18,7 @@ from soundproof.kernel.source import end_of_declaration, split_header
 from soundproof.kernel.source.lexer import mask
 from soundproof.kernel.stamp import is_built
 from soundproof.kernel.usage import OverLimit
+from soundproof.scheduler import Preparation
 from soundproof.task import HoleConstraint, Limits, Task
 
 _CHALLENGE_CACHE = 256 * MB
@@ -74,7 +76,7 @@ class Challenge:
 
 @dataclass
 class _Compiled:
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: Preparation = field(default_factory=Preparation)
     result: Challenge | str | None = None
     """A string is the reason that the task is broken."""
     size: int = 0
@@ -94,7 +96,7 @@ class Challenges:
         key = task.digest()
         with self._lock:
             entry = self._challenges[key] = self._challenges.pop(key, _Compiled())
-        with entry.lock:
+        with entry.lock if entry.result is None else nullcontext():
             if entry.result is None:
                 try:
                     entry.result = made = _compile(self._pool, task, limits, cancelled)

@@ -122,6 +122,12 @@ class Episodes:
             for each in dropped:
                 each.close()
 
+    def end(self, key: object) -> None:
+        with self._lock:
+            idle = self._idle.pop(key, None)
+        if idle:
+            idle[0].close()
+
     def close(self) -> None:
         with self._lock:
             everything, self._idle = list(self._idle.values()), {}

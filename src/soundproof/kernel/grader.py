@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
+from soundproof.kernel import disk
 from soundproof.kernel.build import worker_program
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
 from soundproof.kernel.episode import Episodes
@@ -20,13 +21,12 @@ from soundproof.kernel.selftest import choose_mode
 from soundproof.kernel.snippet.checker import SnippetChecker
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.trial import Outcome, Trial
+from soundproof.kernel.tries import Tries
 from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.submission import BadSubmission, check_files
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
 
-# A crash gets one more try. A SIGKILL, which comes from outside the sandbox, gets more.
-_CRASHES, _TRIES = 2, 6
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
 Appraise = Callable[[Trial, Challenge, Outcome], Outcome]
@@ -46,6 +46,7 @@ class KernelGrader:
         second_opinion: SecondOpinion | None = None,
     ) -> None:
         self._second_opinion = second_opinion
+        disk.require_room()
         program = worker_program(project.toolchain)
         self.project, self._limits = project, limits
         self.pool = Pool(program, project, choose_mode(program, project, sandbox))
@@ -78,10 +79,10 @@ class KernelGrader:
         )
         kept = nullcontext() if episode is None else self._episodes.use((episode, task.id, task.digest()))
         with trial.timing("total"), self._cores.own(), kept as trial.episode:
-            outcome = self._with_retries(trial, appraise, for_reward)
+            outcome = self._with_room(trial, appraise, for_reward)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
-        elif outcome.reason in ("broken_task", "grader_fault", "disputed"):
+        elif outcome.reason in ("broken_task", "grader_fault", "disputed", "disk_full"):
             verdict = Verdict.error(attempt, outcome.reason, outcome.message)
         else:
             verdict = Verdict.rejected(attempt, outcome.reason, outcome.message)
@@ -117,9 +118,28 @@ class KernelGrader:
             return False
         return True
 
+    def end_episode(self, episode: str, task: Task) -> None:
+        self._episodes.end((episode, task.id, task.digest()))
+
     def close(self) -> None:
         self._episodes.close()
         self.pool.close()
+
+    def _with_room(self, trial: Trial, appraise: Appraise | None, for_reward: bool) -> Outcome:
+        """On a full disk no attempt gets a reward, since nulls for the failures alone would raise a mean."""
+        try:
+            disk.require_room()
+            outcome = self._with_retries(trial, appraise, for_reward)
+            if outcome.reason:
+                said = " ".join([outcome.message, *(each.text for each in outcome.diagnostics)])
+                if trial.episode and disk.is_blamed(said):
+                    trial.episode.start_afresh()  # Its prover holds both files and the failure.
+                disk.excuse_failure(said, trial.limits.disk_mb)
+        except disk.DiskFull as error:
+            if trial.episode:
+                trial.episode.start_afresh()
+            return Outcome("disk_full", str(error))
+        return outcome
 
     def _with_retries(self, trial: Trial, appraise: Appraise | None, for_reward: bool) -> Outcome:
         if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
@@ -129,8 +149,7 @@ class KernelGrader:
                 check_files(trial.proof, trial.files, trial.limits)
             except BadSubmission as error:
                 return Outcome(error.reason, error.message)
-        crashes = 0
-        for _ in range(_TRIES):
+        for _ in (tries := Tries(self.pool.mode)):
             challenge = None
             try:
                 with trial.timing("challenge"):
@@ -148,11 +167,10 @@ class KernelGrader:
             except Died as error:
                 if trial.episode:
                     trial.episode.start_afresh()
-                death, crashes = error, crashes + (not error.killed)
+                tries.note(death := error)
             except OSError as error:
+                disk.blame_disk(error)
                 return Outcome("grader_fault", f"a worker could not be started: {error}")
-            if crashes == _CRASHES:
-                break
         if challenge and self._known_good_passes(trial, challenge):
             return Outcome("aborted", f"the process checking this attempt {death}")
         return Outcome("grader_fault", f"a worker {death}")
@@ -185,7 +203,11 @@ class KernelGrader:
             trial, task=task, proof=f"{_KNOWN_GOOD}True.intro", files={}, limits=challenge.limits, timings={}
         )
         good.episode = None
-        try:
-            return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
-        except (BrokenTask, Died, OSError):
-            return False
+        for _ in (tries := Tries(self.pool.mode)):
+            try:
+                return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
+            except (BrokenTask, OSError):
+                break
+            except Died as error:
+                tries.note(error)
+        return False

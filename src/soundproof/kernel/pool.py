@@ -16,6 +16,7 @@ from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_tex
 from soundproof.kernel.sandbox import MB, Confinement, Mode, ScratchSpace
 from soundproof.kernel.source import Header
 from soundproof.kernel.usage import OverLimit
+from soundproof.scheduler import Preparation
 from soundproof.task import Limits
 
 MAX_IDLE_GUESTS = 2
@@ -65,7 +66,7 @@ class Warm:
     size: int = 0
     context_hand_over: bytes = EMPTY_HAND_OVER
     judges: list[Process] = field(default_factory=list)
-    lock: threading.Lock = field(default_factory=threading.Lock)
+    lock: Preparation = field(default_factory=Preparation)
     held: ExitStack = field(default_factory=ExitStack)
     started: Parent | None = None
 
@@ -113,12 +114,18 @@ class Pool:
         if unused:
             unused.stop()
         try:
-            with warm.lock:
-                if not warm.started:
-                    self._start(warm, start, limits, cancelled)
+            if not warm.started:
+                with warm.lock:
+                    if not warm.started:
+                        self._start(warm, start, limits, cancelled)
             yield warm
         finally:
             self._give_back(start, warm)
+
+    def warm_headers(self) -> set[Header]:
+        """Those that need no import."""
+        with self._lock:
+            return {start.header for start, warm in self._warm.items() if warm.started}
 
     def fork(self, warm: Warm, limits: Limits, cancelled: Cancelled, store: int | None = None) -> Process:
         """A sandboxed fork, for the caller to close."""

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from soundproof.errors import SetupError
+from soundproof.kernel import disk
 
 
 def run_tool(
@@ -23,6 +24,7 @@ def run_tool(
     Raises `subprocess.TimeoutExpired` past the timeout, and `SetupError` if the tool cannot start.
     """
     command = [os.fspath(arg) for arg in args]
+    disk.require_room()
     # Files, because a pipe would stay open for as long as any stray descendant held it.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:

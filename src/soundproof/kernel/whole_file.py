@@ -4,6 +4,7 @@ import re
 import time
 from typing import NamedTuple
 
+from soundproof.kernel import disk
 from soundproof.kernel.parent import ImportFailed
 from soundproof.kernel.pool import Pool, Start
 from soundproof.kernel.process import Cancelled, Died
@@ -54,6 +55,10 @@ def compile_file(pool: Pool, source: str, limits: Limits, cancelled: Cancelled) 
             fault = f"a worker was lost: {error}"
             continue
         if report.failure:
+            try:
+                disk.excuse_failure(describe(report.errors()), limits.disk_mb)
+            except disk.DiskFull as error:
+                return Compiled(None, str(error))
             return Compiled(
                 None if report.failure == "hand_over" else False, describe(report.errors()[:1]), seconds
             )

@@ -19,7 +19,7 @@ from soundproof.rollout.prompts import Prompts, repair_request
 from soundproof.rollout.store import Store
 from soundproof.rollout.tally import Tally
 from soundproof.task import Task
-from soundproof.verdict import Verdict
+from soundproof.verdict import Verdict, stop_if_disk_full
 
 _WAITING_PER_GRADER = 4
 _LEAST_PATIENCE = 16
@@ -78,13 +78,15 @@ class Sampler:
                 if state != State.BEGUN and task.id in self._needless:
                     self._tally.skipped += 1
                 else:
-                    await self._sample(task, sample)
+                    episode = uuid.uuid4().hex if self._settings.repair_turns else None
+                    await self._sample(task, sample, episode)
+                    if episode:
+                        self._engine.end_episode(task.id, episode)
                 self._report()
 
-    async def _sample(self, task: Task, sample: int) -> None:
+    async def _sample(self, task: Task, sample: int, episode: str | None) -> None:
         earlier: list[Reply] = []
         check: Verdict | None = None
-        episode = uuid.uuid4().hex if self._settings.repair_turns else None
         for turn in range(self._settings.repair_turns + 1):
             reply_at, verdict_at = self._ledger.offsets(task.id, sample, turn)
             if reply_at >= 0:
@@ -161,6 +163,7 @@ class Sampler:
         verdict = settle(
             await asyncio.wrap_future(self._engine.submit_turn(reply, episode, strict=strict)), strict
         )
+        stop_if_disk_full(verdict)
         self._store.append(VERDICTS, verdict)
         self._purse.pay_judge(verdict.usage)
         solved = self._settings.stop_at_success and verdict.status == "accepted"

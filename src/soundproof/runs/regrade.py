@@ -16,7 +16,7 @@ from soundproof.rollout.folder import ATTEMPTS, FAILURES, VERDICTS, Failure, Fol
 from soundproof.rollout.store import Store, open_store
 from soundproof.runs.brief import BriefVerdict
 from soundproof.runs.run import Entry, Run
-from soundproof.verdict import Verdict
+from soundproof.verdict import Verdict, stop_if_disk_full
 
 _WAITING_PER_GRADER = 4
 
@@ -111,7 +111,8 @@ class _Grading:
     def _collect(self) -> None:
         for future in wait(self._futures, return_when=FIRST_COMPLETED).done:
             key = self._futures.pop(future)
-            offset = self._write(verdict := settle(future.result(), key[1]))
+            stop_if_disk_full(verdict := settle(future.result(), key[1]))
+            offset = self._write(verdict)
             if verdict.reward is not None:
                 self._offsets[key] = offset
             for name in self._waiting.pop(key):

@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from soundproof.engine import Engine
 from soundproof.errors import InputError, SoundproofError
 from soundproof.serve.api import api_routes
-from soundproof.serve.guards import Access, BodyLimit
+from soundproof.serve.guards import Access, BodyLimit, Clients
 from soundproof.serve.kimina.routes import kimina_routes
 from soundproof.serve.metrics import Metrics
 from soundproof.serve.ors.episodes import Episodes
@@ -63,6 +63,8 @@ def create_app(
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, SoundproofError):
         app.add_exception_handler(kind, _explain)
+    app.state.queue = queue
+    app.add_middleware(Clients)
     app.add_middleware(DefaultEnvironment)
     app.add_middleware(BodyLimit, limit_mb=limits.max_body_mb)
     app.add_middleware(Access, token=token)

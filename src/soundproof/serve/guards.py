@@ -1,4 +1,4 @@
-"""What stands before every route: the token, the body limit, and noticing that a client has left."""
+"""What stands before every route: the token, the body limit, who a client is and whether it has left."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from fastapi import HTTPException, Request
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from soundproof.scheduler import on_behalf_of
 from soundproof.serve.wire import AsciiJSON
 
 T = TypeVar("T")
@@ -76,6 +77,19 @@ class BodyLimit:
         await self._app(scope, counted, send)
 
 
+class Clients:
+    """Names the client whose share a request's work comes out of: `X-Client-ID`, or else its address."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        name = Headers(scope=scope).get("x-client-id") if scope["type"] == "http" else None
+        address, _ = scope.get("client") or (None, None)
+        with on_behalf_of(("name", name[:256]) if name else ("address", address)):
+            await self._app(scope, receive, send)
+
+
 async def disconnection(receive: Receive) -> None:
     """Returns once the client has gone. The body must have been read."""
     while (await receive())["type"] != "http.disconnect":
@@ -89,6 +103,10 @@ async def while_connected(request: Request, work: asyncio.Task[T]) -> T:
         await asyncio.wait([work, gone], return_when=asyncio.FIRST_COMPLETED)
         if not work.done():
             raise HTTPException(499, "the client has gone")
+        if work.cancelled():
+            raise HTTPException(
+                503, "the server stopped before this was graded; send it again", {"Retry-After": "1"}
+            )
         return work.result()
     finally:
         gone.cancel()

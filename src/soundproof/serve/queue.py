@@ -5,13 +5,15 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Literal, TypeVar
+from collections import Counter
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from typing import Any, Literal, TypeVar
 
 from fastapi import HTTPException
 
 from soundproof.engine import Engine
 from soundproof.rubric import Secrets
+from soundproof.scheduler import current_client
 from soundproof.serve.metrics import Metrics
 from soundproof.task import Attempt
 from soundproof.verdict import Verdict
@@ -28,6 +30,8 @@ class GradingQueue:
         self.engine, self.metrics = engine, metrics
         self.size = engine.capacity + max_queue
         self.pending = 0
+        self._places: Counter[Hashable] = Counter()
+        self._works: set[asyncio.Task[Any]] = set()
         self._usual_seconds = 1.0
         metrics.pending.set_function(lambda: self.pending)
 
@@ -51,18 +55,28 @@ class GradingQueue:
         """As `start`, for any job that takes `count` places."""
         if count > self.size:
             raise HTTPException(413, f"{count:,} attempts are more than the {self.size:,} that fit at once")
-        if self.pending + count > self.size:
+        client = current_client()
+        if not self._has_room(client, count):
             raise self.busy(f"the queue is full, with {self.pending:,} attempts")
 
         def release(work: asyncio.Task[T]) -> None:
             self.pending -= count
+            self._places -= Counter({client: count})
+            self._works.discard(work)
             if work.cancelled():
                 self.metrics.cancelled.inc(count)
 
         self.pending += count
+        self._places[client] += count
         work = asyncio.create_task(self._timed(job))
+        self._works.add(work)
         work.add_done_callback(release)
         return work
+
+    def abandon(self) -> None:
+        """Stops all work. Each request is then told that it was not graded."""
+        for work in self._works:
+            work.cancel()
 
     def busy(self, cause: str) -> HTTPException:
         """A 429 that asks for a wait of about one request's time."""
@@ -80,6 +94,11 @@ class GradingQueue:
             for part in ("prompt", "cached", "completion"):
                 self.metrics.tokens.labels(part).inc(max(getattr(usage, f"{part}_tokens"), 0))
             self.metrics.cost.inc(max(usage.cost or 0, 0))
+
+    def _has_room(self, client: Hashable, count: int) -> bool:
+        """A client within an equal share of the queue is not refused because others have filled it."""
+        share = self.size // (len(self._places) + (client not in self._places))
+        return self.pending + count <= self.size * (2 if self._places[client] + count <= share else 1)
 
     async def _timed(self, job: Callable[[], Awaitable[T]]) -> T:
         began = time.monotonic()

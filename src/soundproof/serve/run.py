@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import ipaddress
 import resource
 import socket
@@ -16,6 +17,7 @@ from soundproof.errors import InputError
 _OPEN_FILES = 65536
 # Longer than clients keep an idle connection, so that none sends on one that we are closing.
 _KEEP_ALIVE_SECONDS = 75
+_LAST_ANSWERS_SECONDS = 2
 
 
 def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
@@ -40,14 +42,28 @@ def bind(host: str, port: int, *, loopback_only: bool) -> socket.socket:
     return listener
 
 
-def run(app: ASGIApp, listener: socket.socket, drain: int, ready: Callable[[str], None]) -> None:
-    """Serves until SIGTERM or Ctrl-C, then gives the requests in progress `drain` seconds to finish."""
+def run(
+    app: ASGIApp,
+    listener: socket.socket,
+    drain: int,
+    ready: Callable[[str], None],
+    abandon: Callable[[], None] | None = None,
+) -> None:
+    """Serves until SIGTERM or Ctrl-C, then gives the requests in progress `drain` seconds to finish.
+
+    After those, `abandon` has the rest answered before their connections are closed.
+    """
     host, port = listener.getsockname()[:2]
 
     class Server(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            if abandon:
+                asyncio.get_running_loop().call_later(drain, abandon)
+            await super().shutdown(sockets)
 
     _allow_many_connections()
     config = uvicorn.Config(
@@ -57,7 +73,7 @@ def run(app: ASGIApp, listener: socket.socket, drain: int, ready: Callable[[str]
         log_level="warning",
         access_log=False,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=drain,
+        timeout_graceful_shutdown=drain + (_LAST_ANSWERS_SECONDS if abandon else 0),
     )
     # Uvicorn raises the signal again once it has drained.
     with suppress(KeyboardInterrupt):

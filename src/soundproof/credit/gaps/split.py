@@ -78,7 +78,7 @@ def split_sketches(
                 cause, detail = "repeat", "an earlier gap has the same statement"
             if cause or not gap.task:
                 result.dropped.append(Dropped.of(sketch, cause or "", detail, gap))
-                result.faults += cause in ("broken_task", "grader_fault")
+                result.faults += cause in ("broken_task", "grader_fault", "disk_full")
                 continue
             seen.add(gap.task.id)
             result.tasks.append(gap.task)

@@ -8,6 +8,7 @@ from functools import partial
 
 from pydantic import ValidationError
 
+from soundproof.kernel import disk
 from soundproof.kernel.imports import MAX_ADDED_IMPORTS, dotted, private_level
 from soundproof.kernel.parent import ImportFailed
 from soundproof.kernel.pool import Pool, Start
@@ -17,11 +18,10 @@ from soundproof.kernel.sandbox import MB
 from soundproof.kernel.snippet.strict import Audit, with_audit
 from soundproof.kernel.snippet.transcript import Checked, Transcript
 from soundproof.kernel.source import Header, Import, split_header
+from soundproof.kernel.tries import Tries
 from soundproof.kernel.usage import OverLimit
 from soundproof.task import STANDARD_AXIOMS, Limits
 
-# A crash gets one more try. A SIGKILL, which comes from outside the sandbox, gets more.
-_CRASHES, _TRIES = 2, 6
 _KNOWN_GOOD = "theorem soundproofKnownGood (p : Prop) (h : p) : p := h"
 # The judge's first walk through a large library is not the file's doing.
 _JUDGE_GRACE_SECONDS = 10
@@ -54,18 +54,22 @@ class SnippetChecker:
         if len(source.encode(errors="replace")) > limits.attempt_mb * MB:
             return Checked.refused(f"the snippet is longer than {limits.attempt_mb} MB")
         header, text = split_header(source)
-        crashes = 0
-        for _ in range(_TRIES):
+        for _ in (tries := Tries(self._pool.mode)):
             try:
-                return self._run(self._shared(header, cancelled), text, limits, strict, cancelled)
+                disk.require_room()
+                checked = self._run(self._shared(header, cancelled), text, limits, strict, cancelled)
+                if checked.transcript and checked.transcript.failed:
+                    said = " ".join(each.data for each in checked.transcript.messages)
+                    disk.excuse_failure(said, limits.disk_mb)
+                return checked
+            except disk.DiskFull as error:
+                return Checked(error=str(error))
             except ImportFailed as error:
                 return Checked.refused(str(error))
             except OSError as error:
                 return Checked(error=f"a worker could not be started: {error}")
             except Died as error:
-                death, crashes = error, crashes + (not error.killed)
-            if crashes == _CRASHES:
-                break
+                tries.note(death := error)
         with suppress(ImportFailed, Died, OSError):
             good = self._run(self._shared(header, cancelled), _KNOWN_GOOD, self._limits, strict, cancelled)
             if good.transcript and not good.transcript.failed:

@@ -57,6 +57,12 @@ class Episode:
         attempt = Attempt(task_id=self.task.id, proof=proof)
         return self._submit(attempt) if name == tools.SUBMIT else self._check(attempt)
 
+    def close(self) -> None:
+        for call in self.running:
+            call.cancel()
+        if self._checks:
+            self._queue.engine.end_episode(self.task.id, self._name)
+
     def reject_oversized(self, cause: str) -> Call:
         """A 413 would be a null reward, which a policy could earn by writing enough."""
         if self._submission is None:
@@ -129,8 +135,7 @@ class Episodes:
 
     def delete(self, session: str) -> None:
         if episode := self._open.pop(session, None):
-            for call in episode.running:
-                call.cancel()
+            episode.close()
 
     async def expire_idle(self) -> None:
         """Runs until cancelled. An episode that waits for a verdict is not idle."""
