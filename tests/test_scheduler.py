@@ -92,6 +92,14 @@ def test_no_more_jobs_run_than_there_are_workers():
     assert isinstance(failing.exception(0), ZeroDivisionError)
 
 
+def test_an_added_worker_takes_waiting_work():
+    scheduler = Scheduler(1)
+    gate, waiting = hold(scheduler), scheduler.submit(lambda: "done")
+    scheduler.resize(2)
+    assert waiting.result(PATIENCE) == "done"
+    gate.opened.set()
+
+
 def test_jobs_that_wait_for_a_preparation_leave_their_worker_and_keep_their_place():
     scheduler, importing, order = Scheduler(1), Preparation(), []
 

@@ -138,6 +138,13 @@ class Scheduler:
             self._queue(job)
         return job.future
 
+    def resize(self, workers: int) -> None:
+        """With fewer workers, the jobs that are running still finish."""
+        with self._changed:
+            self._workers = workers
+            for _ in range(workers - self._threads if self._backlogs else 0):
+                self._start_thread()
+
     def shutdown(self) -> None:
         """Returns once every job has ended."""
         if getattr(_worker, "scheduler", None) is self:
