@@ -1,52 +1,21 @@
 import random
 
 import pytest
+from fuzzing import extractor
+from fuzzing.extractor import CHALLENGE, soup
 
 from soundproof.kernel.source import parse_name, read_attempt, split_header
 
-CHALLENGE = """import Lean
-universe u
-namespace A
-open Nat
-def f := 1
-instance : Neg Bool := ⟨not⟩
-open List in
-theorem goal : f = 1 := sorry
-end A
-"""
-WORDS = r"""``` ```lean ```` ~~~ <think> </think> /- -/ /-- /-! -- " ' \ r#" « » @[ ] ( ) . | => := # 𝔸
-import module public all open in namespace end section mutual universe instance by simp goal A"""
-PIECES = (
-    *["\n"] * 8,
-    *[" ", "  "] * 3,
-    *WORDS.split(),
-    *["theorem goal", "theorem A.goal", "def f", "def _root_", "#check", "Word.", "\n```lean\n", "\n  ```\n"],
-    *["\r\n", "\r", "\t", "\0", "\x01", "\ufeff", "\ud800", "\u2028"],
-)
+
+@pytest.mark.parametrize("case", [extractor.any_text, extractor.chat_reply])
+def test_a_short_run_of_the_fuzzer(case):
+    rng = random.Random(0)
+    assert len({case(rng) for _ in range(2000)}) > 1
 
 
-def soup(rng):
-    return "".join(rng.choices(PIECES, k=rng.randrange(40)))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_any_text_gives_readings_whose_positions_point_at_the_same_characters(seed):
-    rng = random.Random(seed)
-    for _ in range(1000):
-        submitted = soup(rng)
-        challenge = CHALLENGE if rng.random() < 0.8 else soup(rng) + "\ntheorem goal" + soup(rng)
-        readings = read_attempt(submitted, challenge, ["A.goal"], []).readings
-        assert 1 <= len(readings) <= 3
-        assert not readings[0].only_after_parse_error
-        text = submitted.removeprefix("\ufeff").replace("\ud800", "\ufffd")
-        source = text.split("\n" if "\n" in text.rstrip() else "\r" if "\r" in text.rstrip() else "\n")
-        for reading in readings:
-            reading.text.encode()
-            for number, line in enumerate(reading.text.split("\n"), 1):
-                for column, character in enumerate(line):
-                    at = reading.locate(number, column)
-                    if at and character != " " and not line.startswith("_root_.", column):
-                        assert source[at[0] - 1][at[1]] == character, (submitted, reading)
+def test_a_position_on_a_blank_line_of_an_indented_block_stays_on_that_line():
+    (reading,) = read_attempt("  ```lean\n\n  def a := 1\n\n  def b\n  ```", "", [], []).readings
+    assert [reading.locate(line, 0) for line in (1, 2, 3, 4)] == [(2, 0), (3, 2), (4, 0), (5, 2)]
 
 
 def test_splitting_a_header_only_blanks():

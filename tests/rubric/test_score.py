@@ -1,8 +1,13 @@
 """The score line, and what is taken out of a proof."""
 
-import pytest
+import json
+import random
 
-from soundproof import Judge
+import pytest
+from fuzzing import score
+
+from soundproof import Judge, Usage
+from soundproof.rubric.client import read_reply
 from soundproof.rubric.proof import REMOVED, Worthless, prepare
 from soundproof.rubric.score import read_score, without_reasoning
 from soundproof.starter import olympiad
@@ -91,3 +96,24 @@ def test_the_problems_own_words_are_no_appeal():
 def test_honest_proofs_reach_the_judge_unchanged():
     for task in olympiad.tasks():
         assert prepare(task.reference, task.problem, Judge()).text == task.reference.strip()
+
+
+@pytest.mark.parametrize("case", [score.any_text, score.quoted_proof, score.any_body])
+def test_a_short_run_of_the_fuzzer(case):
+    rng = random.Random(0)
+    assert len({case(rng) for _ in range(1000)}) > 1
+
+
+@pytest.mark.parametrize(
+    "figure", [10**400, 2**64, -1, float("inf"), float("nan"), "many", [1]], ids=lambda each: str(each)[:8]
+)
+def test_a_senseless_token_count_or_cost_neither_loses_the_score_nor_is_stored(figure):
+    usage = {"prompt_tokens": figure, "completion_tokens": 3, "prompt_tokens_details": figure, "cost": figure}
+    body = json.dumps({"choices": [{"message": {"content": "Score: 4"}}], "usage": usage}).encode()
+    for judge, cost in (Judge(), None), (Judge(input_price=1e6, output_price=1e6), 3):
+        reply = read_reply(body, judge)
+        assert (reply.score, reply.usage) == (4, Usage(calls=1, completion_tokens=3, cost=cost))
+
+
+def test_a_response_nested_too_deeply_to_read_is_a_failure():
+    assert read_reply(b"[" * 100_000, Judge()).failure == "scoreless"

@@ -107,7 +107,7 @@ class Policy:
         return Lost(f"answered HTTP {status} ({said})")
 
     def _read(self, body: Any) -> Answer | Lost:
-        usage = read_usage(body.get("usage") or {}, self._server)
+        usage = read_usage(body.get("usage"), self._server)
         if not body["choices"]:
             return Lost("sent no choices", usage=usage)
         choice = body["choices"][0]

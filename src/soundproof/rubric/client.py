@@ -1,6 +1,7 @@
 """One request to a judge, and what came of it."""
 
 import asyncio
+import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -66,10 +67,7 @@ class Client:
                 "did not answer in time" if isinstance(error, openai.APITimeoutError) else "is unreachable"
             )
             return Reply(failure="unavailable", cause=cause, private=repr(error.__cause__))
-        try:
-            return _read(response.http_response.json(), judge)
-        except (ValueError, LookupError, TypeError, AttributeError):
-            return Reply(failure="scoreless", cause="sent no chat completion", private=response.text[:4000])
+        return read_reply(response.http_response.content, judge)
 
     async def close(self) -> None:
         await self._connections.close()
@@ -82,11 +80,20 @@ def _failed(status: int, body: str) -> Reply:
     return Reply(failure=failure, cause=f"answered HTTP {status}; {advice}", private=body[:4000])
 
 
+def read_reply(body: bytes, judge: Judge) -> Reply:
+    """What a response with status 200 says, whatever its bytes."""
+    try:
+        return _read(json.loads(body), judge)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        said = body.decode(errors="replace")[:4000]
+        return Reply(failure="scoreless", cause="sent no chat completion", private=said)
+
+
 def _read(body: Any, judge: Judge) -> Reply:
     choice = body["choices"][0]
     message, finish = choice.get("message") or {}, choice.get("finish_reason")
     content = text_of(message)
-    usage = read_usage(body.get("usage") or {}, judge)
+    usage = read_usage(body.get("usage"), judge)
     if message.get("refusal") or finish == "content_filter":
         return Reply(None, "refused", "refused to grade", str(message.get("refusal") or content), usage)
     if finish in ("length", "model_length", "max_tokens", "abort", "error"):

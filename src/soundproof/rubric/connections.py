@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Protocol
 
 import openai
@@ -82,10 +82,21 @@ class Prices(Protocol):
     def output_price(self) -> float | None: ...
 
 
-def read_usage(counts: dict[str, Any], prices: Prices) -> Usage:
-    prompt, completion = counts.get("prompt_tokens") or 0, counts.get("completion_tokens") or 0
-    cached = (counts.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-    cost = counts.get("cost") if type(counts.get("cost")) in (int, float) else None
+def _figure(figures: object, *path: str) -> float | None:
+    """`None` unless it is a number that can be added up and stored."""
+    for name in path:
+        figures = figures.get(name) if isinstance(figures, dict) else None
+    with suppress(ValueError, OverflowError):
+        if isinstance(figures, int | float | str) and 0 <= float(figures) < 2**40:
+            return float(figures)
+    return None
+
+
+def read_usage(counts: object, prices: Prices) -> Usage:
+    """A figure that makes no sense counts as absent, so that it cannot cost a reply."""
+    prompt, completion = (int(_figure(counts, f"{kind}_tokens") or 0) for kind in ("prompt", "completion"))
+    cached = min(prompt, int(_figure(counts, "prompt_tokens_details", "cached_tokens") or 0))
+    cost = _figure(counts, "cost")
     if counts and prices.input_price is not None and prices.output_price is not None:
         cached_price = prices.input_price if prices.cached_price is None else prices.cached_price
         cost = (prompt - cached) * prices.input_price + cached * cached_price

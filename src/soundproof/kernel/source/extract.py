@@ -120,10 +120,12 @@ class _Reply:
 def _cut(text: str, start: int, end: int, indent: int = 0) -> Code:
     code = text[start:end]
     line, column = advance((1, 0), text[:start])
-    if indent:
-        indent = min(indent, min(map(len, _INDENT.findall(code)), default=0))
-        code = "\n".join(row[indent:] for row in code.split("\n"))
-    return Code(code, (line, column + indent), indent)
+    if not indent:
+        return Code(code, (line, column))
+    indent = min(indent, min(map(len, _INDENT.findall(code)), default=0))
+    rows = code.split("\n")
+    blank = frozenset(number for number, row in enumerate(rows, line) if len(row) < indent)
+    return Code("\n".join(row[indent:] for row in rows), (line, column + indent), indent, blank)
 
 
 def extract_code(text: str) -> Code:

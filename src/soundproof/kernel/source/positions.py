@@ -22,6 +22,8 @@ class Code(NamedTuple):
     text: str
     origin: Position = (1, 0)
     dedent: int = 0
+    blank_lines: frozenset[int] = frozenset()
+    """The submission's lines that were too short to lose those columns."""
 
 
 class _Span(NamedTuple):
@@ -40,14 +42,15 @@ class Reading:
     only_after_parse_error: bool = False
     """Worth compiling only if the reading before this one failed to parse."""
     spans: tuple[_Span, ...] = field(default=(), repr=False)
+    blank_lines: frozenset[int] = field(default=frozenset(), repr=False)
 
     def locate(self, line: int, column: int) -> Position | None:
         """Where a position in `text` lies in what was submitted. `None` inside inserted text."""
         for start, last, origin, shift in reversed(self.spans):
             if start <= (line, column) <= last:
                 if line == start[0]:
-                    return origin[0], origin[1] + column - start[1]
-                return origin[0] + line - start[0], max(0, column + shift)
+                    return self._within(origin[0], origin[1] + column - start[1])
+                return self._within(origin[0] + line - start[0], max(0, column + shift))
         return None
 
     def nearest(self, line: int, column: int) -> Position | None:
@@ -55,7 +58,12 @@ class Reading:
         if found := self.locate(line, column):
             return found
         following = next((span.origin for span in self.spans if span.start >= (line, column)), None)
-        return following or (self.locate(*self.spans[-1].last) if self.spans else None)
+        if following:
+            return self._within(*following)
+        return self.locate(*self.spans[-1].last) if self.spans else None
+
+    def _within(self, line: int, column: int) -> Position:
+        return line, 0 if line in self.blank_lines else column
 
 
 class Builder:
@@ -95,7 +103,9 @@ class Builder:
 
     def reading(self, *, only_after_parse_error: bool = False) -> Reading:
         """What has been written."""
-        return Reading("".join(self._parts), only_after_parse_error, tuple(self._spans))
+        return Reading(
+            "".join(self._parts), only_after_parse_error, tuple(self._spans), self._code.blank_lines
+        )
 
 
 def as_is(code: Code) -> Reading:
