@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli import options
+from soundproof.cli.compiling import Compiling
 from soundproof.cli.options import say
 from soundproof.cli.tasks_milestones import Out, Tasks, check_output, run_on_file
 from soundproof.errors import InputError
@@ -16,31 +16,14 @@ from soundproof.task import Task
 from soundproof.tasks import load_tasks
 
 
-def ladder(
-    tasks: Tasks,
-    out: Out,
-    workers: options.Workers = None,
-    project: options.Project = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    sandbox: options.Sandbox = options.SandboxMode.auto,
-    no_sandbox: options.NoSandbox = False,
-) -> None:
+def ladder(tasks: Tasks, out: Out, compiling: Compiling) -> None:
     """Make a ladder of easier tasks from each task's reference, ending with the task itself."""
     from soundproof.credit.derive.ladder import NOTE, make_ladders
 
     def summary(given: list[Task], made: list[Task]) -> str:
         return f"made {len(made) - len(given):,} rungs below {len(given):,} tasks"
 
-    lean = options.Lean(
-        workers=workers,
-        project=project,
-        timeout=timeout,
-        memory=memory,
-        sandbox=sandbox,
-        no_sandbox=no_sandbox,
-    )
-    run_on_file(make_ladders, tasks, out, lean, NOTE, summary)
+    run_on_file(make_ladders, tasks, out, compiling.lean(), NOTE, summary)
 
 
 def holdout(

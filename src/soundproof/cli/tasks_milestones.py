@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from soundproof.cli import options
+from soundproof.cli.compiling import Compiling
 from soundproof.cli.display import Display
 from soundproof.cli.options import say
 from soundproof.errors import InputError
@@ -28,12 +29,8 @@ def milestones(
     with_definitions: Annotated[
         bool, typer.Option("--with-definitions", help="Keep lemmas about the reference's own definitions.")
     ] = False,
-    workers: options.Workers = None,
-    project: options.Project = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    sandbox: options.Sandbox = options.SandboxMode.auto,
-    no_sandbox: options.NoSandbox = False,
+    *,
+    compiling: Compiling,
 ) -> None:
     """Add milestones from each task's reference: lemmas, steps and special cases."""
     from soundproof.credit.derive.milestones import NOTE, add_milestones
@@ -42,14 +39,7 @@ def milestones(
         added = [len(new.milestones) - len(old.milestones) for old, new in zip(given, made, strict=True)]
         return f"added {sum(added):,} milestones to {sum(map(bool, added)):,} of {len(made):,} tasks"
 
-    lean = options.Lean(
-        workers=workers,
-        project=project,
-        timeout=timeout,
-        memory=memory,
-        sandbox=sandbox,
-        no_sandbox=no_sandbox,
-    )
+    lean = compiling.lean()
     run_on_file(partial(add_milestones, with_definitions=with_definitions), tasks, out, lean, NOTE, summary)
 
 

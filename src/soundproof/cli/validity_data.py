@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from soundproof.cli import options
+from soundproof.cli.compiling import Compiling
 from soundproof.cli.options import say
 from soundproof.errors import InputError
 from soundproof.rows.write import is_parquet
@@ -43,12 +44,7 @@ def data(
         Path | None, typer.Option(metavar="FILE", help="Also write begun proofs as tasks for `rollout`.")
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Chooses theorems and edits.")] = 0,
-    workers: options.Workers = None,
-    project: options.Project = None,
-    timeout: options.Timeout = None,
-    memory: options.Memory = None,
-    sandbox: options.Sandbox = options.SandboxMode.auto,
-    no_sandbox: options.NoSandbox = False,
+    compiling: Compiling,
 ) -> None:
     """Label Lean files by compiling them. Run it again to resume. Exits with 1 if a given label is wrong."""
     from soundproof.cli.display import Display
@@ -62,17 +58,10 @@ def data(
         if path.resolve() in taken:
             raise InputError(f"{path} is named twice; an output needs a file of its own")
         taken.append(path.resolve())
-    lean = options.Lean(
-        workers=workers,
-        project=project,
-        timeout=timeout,
-        memory=memory,
-        sandbox=sandbox,
-        no_sandbox=no_sandbox,
-    )
+    lean = compiling.lean()
     plan = Plan(rows or (None if sources else _BUILT_IN_ROWS), variants, seed)
     with options.make_engine((), lean) as engine, closing(Display("labelling", "labelled")) as display:
-        built = load_project(project)
+        built = load_project(lean.project)
         found = [read_source(each, built, seed, sample) for each in sources or ("init", "starter")]
         lists = [read_source(each, built, seed) for each in exclude or ()]
         problems = [problem for each in (*found, *lists) for problem in each.problems]

@@ -145,8 +145,5 @@ def _connections(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int
 
 
 def spell_header(header: Header) -> str:
-    lines = ["module"] * header.module + ["prelude"] * header.prelude
-    for each in header.imports:
-        words = ["public"] * each.public + ["meta"] * each.meta + ["import"] + ["all"] * each.all
-        lines.append(" ".join([*words, ".".join(f"«{part}»" for part in each.name)]))
-    return "\n".join(lines)
+    """With every component in «», since one may be a keyword."""
+    return header.spell(lambda name: ".".join(f"«{part}»" for part in name))

@@ -25,7 +25,7 @@ def whole_files(task: Task, proof: str, *, skip_blank: bool = False) -> list[str
         header = Header(module, header.prelude, tuple(dict.fromkeys(header.imports + own.imports)))
         header = header if module else private_level(header)
     texts = [each.text for each in submission.readings if not skip_blank or mask(each.text).strip()]
-    files = ("\n\n".join(filter(None, map(_trim, [_spell(header), context, text]))) for text in texts)
+    files = ("\n\n".join(filter(None, map(_trim, [header.spell(), context, text]))) for text in texts)
     return [f"{file}\n".encode(errors="replace").decode() for file in files]
 
 
@@ -60,13 +60,6 @@ def _left_as_sorry(challenge: str) -> tuple[str, ...]:
         for _, command, name in qualified(split_commands(text, masked))
         if command.keyword in ("theorem", "lemma") and _SORRY.search(masked, command.name_end, command.end)
     )
-
-
-def _spell(header: Header) -> str:
-    lines = ["module"] * header.module + ["prelude"] * header.prelude
-    for each in header.imports:
-        lines.append(f"{'public ' * each.public}{'meta ' * each.meta}import {'all ' * each.all}{each}")
-    return "\n".join(lines)
 
 
 def _trim(text: str) -> str:

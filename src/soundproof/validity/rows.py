@@ -6,7 +6,7 @@ import hashlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
@@ -20,6 +20,7 @@ from soundproof.rows.values import explain
 from soundproof.task import Id, Value
 
 Split = Literal["train", "calibration", "test"]
+V = TypeVar("V", bound=Value)
 
 _TOKEN = re.compile(r"[\w'!?]+|:=|\S")
 _BINDER = re.compile(r"(?:[({⦃∀∃]|\bfun\b)\s*+((?:[^\W\d][\w']*+\s*+){1,32}+)(?=:(?!:)|,|=>|↦)")
@@ -52,6 +53,8 @@ class Labelled(Value):
         if not isinstance(row, dict):
             return row
         row = {name: value for name, value in row.items() if value not in (None, "") or name == "lean"}
+        if isinstance(edits := row.get("edits"), str):
+            row["edits"] = re.findall(r"[\w-]+", edits)
         if "theorem" not in row and isinstance(row.get("lean"), str):
             row["theorem"] = theorem_key(row["lean"])
         return {"split": split_of(str(row.get("theorem")))} | row
@@ -101,25 +104,20 @@ def split_of(theorem: str) -> Split:
 
 def read_labelled(path: str | Path) -> Iterator[Labelled]:
     """The rows of a file. Only `lean` and `valid` are required. A bad row raises `InputError`."""
-    for row in read_rows(path, Labelled.model_fields, required=("lean", "valid"), others=False):
-        if isinstance(row, BadRow):
-            raise InputError(str(row))
-        if isinstance(edits := row.data.get("edits"), str):
-            row.data["edits"] = re.findall(r"[\w-]+", edits)
-        try:
-            yield Labelled.model_validate(row.data)
-        except ValidationError as error:
-            raise InputError(f"{row.place}: {explain(error)}") from None
+    return _read(path, Labelled, "lean", "valid")
 
 
 def read_library(path: Path) -> Iterator[Declared]:
-    for row in read_rows(path, Declared.model_fields, required=("name",), others=False):
+    return _read(path, Declared, "name")
+
+
+def _read(path: str | Path, model: type[V], *required: str) -> Iterator[V]:
+    for row in read_rows(path, model.model_fields, required=required, others=False):
         if isinstance(row, BadRow):
             raise InputError(str(row))
+        given = {key: value for key, value in row.data.items() if value is not None or key in required}
         try:
-            yield Declared.model_validate(
-                {key: value for key, value in row.data.items() if value is not None}
-            )
+            yield model.model_validate(given)
         except ValidationError as error:
             raise InputError(f"{row.place}: {explain(error)}") from None
 

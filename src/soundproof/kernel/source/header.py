@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from soundproof.kernel.source.commands import KEYWORDS, MODIFIERS
@@ -32,6 +33,14 @@ class Header:
     module: bool = False
     prelude: bool = False
     imports: tuple[Import, ...] = ()
+
+    def spell(self, show: Callable[[Name], str] = show_name) -> str:
+        """As Lean source, with each module's name as `show` writes it."""
+        lines = ["module"] * self.module + ["prelude"] * self.prelude
+        for each in self.imports:
+            words = ["public"] * each.public + ["meta"] * each.meta + ["import"] + ["all"] * each.all
+            lines.append(" ".join([*words, show(each.name)]))
+        return "\n".join(lines)
 
 
 class _Words:
