@@ -6,7 +6,7 @@ INTEGRATION_TESTS := $(INTEGRATIONS:%=test-%)
 INTEGRATION_PYTHON ?= 3.12
 VENVS ?= .venvs
 
-.PHONY: demo test test-integrations $(INTEGRATION_TESTS) lint setup validity
+.PHONY: demo test test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity
 
 demo: setup
 	$(BIN)/soundproof demo
@@ -25,8 +25,16 @@ $(VALIDITY)/data.jsonl.manifest.json: | setup
 $(VALIDITY)/model/card.json: $(VALIDITY)/data.jsonl.manifest.json | setup
 	$(BIN)/soundproof validity train "$(VALIDITY)/data.jsonl" --out "$(VALIDITY)/model" $(if $(wildcard $@),--overwrite)
 
+# A third worker uses the time that the others wait. OpenMP's threads would only spin against each other.
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m compileall -q src
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile -m "not large"
+
+test-large: setup
+	$(BIN)/pytest -m large
+
+test-install: setup
+	$(BIN)/pytest tests/install
 
 test-integrations: $(INTEGRATION_TESTS)
 

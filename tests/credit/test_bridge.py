@@ -138,6 +138,7 @@ NOTHING = {
 @pytest.fixture(scope="module")
 def engine():
     with Engine(TASKS, credit="partial", workers=1) as started:
+        started.start()
         yield started
 
 

@@ -31,6 +31,7 @@ def verdicts(request):
     """A future for each selected case, all queued at once."""
     cases = [item.callspec.params["case"] for item in request.session.items if item.path == request.path]
     with Engine(map(task_of, cases)) as engine:
+        engine.start()
         yield {
             case: engine.submit(Attempt(task_id=case.name, proof=read(case, "Solution.lean")))
             for case in cases

@@ -215,13 +215,15 @@ def test_modules_that_fit_in_memory_only_one_at_a_time_are_built_so(build):
     expect(build(root, modules, limits=Limits(memory_mb=100)), "resource_limit", "memory")
 
 
-def test_five_hundred_modules(build):
+@pytest.mark.parametrize("count", [40, pytest.param(500, marks=pytest.mark.large)])
+def test_long_chains_of_modules(build, count):
     modules = {"M0": "theorem step0 : 0 ≤ 0 := Nat.le_refl 0"}
-    for i in range(1, 500):
+    for i in range(1, count):
         # Every step rests on the one two before it, which makes two chains that can be built side by side.
         before = max(i - 2, 0)
         proof = f"Nat.le_trans step{before} (Nat.le_add_right {before} {i - before})"
         modules[f"M{i}"] = f"{imports(f'M{before}')}theorem step{i} : 0 ≤ {i} := {proof}"
-    statement = "theorem target : 0 ≤ 498 ∧ 0 ≤ 499 := "
-    root = f"{imports('M498', 'M499')}{statement}⟨step498, step499⟩"
+    a, b = count - 2, count - 1
+    statement = f"theorem target : 0 ≤ {a} ∧ 0 ≤ {b} := "
+    root = f"{imports(f'M{a}', f'M{b}')}{statement}⟨step{a}, step{b}⟩"
     expect(build(root, modules, f"{statement}sorry", limits=Limits(timeout=300)), "accepted")

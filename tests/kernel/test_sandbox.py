@@ -34,6 +34,10 @@ def engines():
         if mode != "none" and fault and "does not stop" not in fault:
             pytest.skip(f"this machine or user has no {mode} sandbox: {fault}")
         made.append(Engine([rig.task()], sandbox=mode, workers=2))
+        with pytest.MonkeyPatch.context() as patch:
+            if mode != "none":
+                patch.delenv("SOUNDPROOF_HUGE_PAGES")
+            made[-1].start()
         assert_accepted(grade(made[-1]))
         return made[-1]
 
@@ -212,7 +216,9 @@ def test_the_system_calls_themselves_are_refused(confined):
     assert rig.mode_faults()["none"] == "it does not stop: read, write, socket, signal, spawn"
 
 
-def test_a_child_shares_no_memory_or_descriptor_with_its_parent():
+def test_a_child_shares_no_memory_or_descriptor_with_its_parent(monkeypatch):
+    monkeypatch.delenv("SOUNDPROOF_HUGE_PAGES")
+
     def descriptors(pid):
         return {int(each.name): each.readlink() for each in Path(f"/proc/{pid}/fd").iterdir()}
 
