@@ -15,17 +15,8 @@ from validity_serving import python_with_only
 
 ROOT = Path(__file__).parents[2]
 # What extras bring. No other import may fail.
-OPTIONAL = {
-    "harbor",
-    "matplotlib",
-    "peft",
-    "psutil",
-    "ray",
-    "safetensors",
-    "torch",
-    "transformers",
-    "verifiers",
-}
+OPTIONAL = {"harbor", "matplotlib", "ray", "verifiers"}
+OPTIONAL |= {"peft", "psutil", "safetensors", "tokenizers", "torch", "transformers"}
 IMPORT_ALL = """
 import importlib, pathlib, soundproof
 root = pathlib.Path(soundproof.__file__).parent
