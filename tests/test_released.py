@@ -9,6 +9,7 @@ import surface
 from soundproof import TaskSampler, load_attempts, load_tasks, load_verdicts
 from soundproof.rollout.folder import Folder
 from soundproof.runs import Run
+from soundproof.validity.model import load_model
 from soundproof.validity.rows import read_labelled
 
 FILES = Path(__file__).with_name("released")
@@ -87,3 +88,9 @@ def test_a_harbor_task_opens_whole():
 
 def test_labelled_rows_open_whole():
     assert_whole(read_labelled(FILES / "labelled.jsonl"), "labelled.jsonl")
+
+
+def test_a_model_folder_predicts_as_it_did():
+    texts = [f"theorem t (d : Nat) : d + 3 = 3 + d := by\n  exact Nat.mul_one {name}" for name in "dc"]
+    found = load_model(FILES / "model").probabilities(texts)
+    assert found.tolist() == pytest.approx([0.9687, 0.0313], abs=1e-3)

@@ -31,7 +31,8 @@ for file in root.rglob("*.py"):
 
 
 def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    ours = "PYTHONPATH", "SOUNDPROOF_HUGE_PAGES"
+    environment = {name: value for name, value in os.environ.items() if name not in ours}
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
