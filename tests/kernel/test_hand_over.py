@@ -44,7 +44,8 @@ def fuzzer(grade):
 
 @pytest.mark.parametrize("kind", hand_over.KINDS)
 def test_no_hand_over_proves_a_false_statement(fuzzer, kind):
-    outcomes = {fuzzer.case(random.Random(f"{kind} {number}"), kind) for number in range(60)}
+    count = 300 if kind == "huge" else 60  # Few of those are well formed.
+    outcomes = {fuzzer.case(random.Random(f"{kind} {number}"), kind) for number in range(count)}
     assert len(outcomes) > 1 or kind == "random", "no damage got past the parser"
 
 
