@@ -1,4 +1,4 @@
-"""Throughput on the starter set's valid proofs, beside fresh `lean`, the warm REPL and Comparator.
+"""Throughput beside the warm REPL, fresh `lean`, Comparator and elaboration alone.
 
 Checkers take turns on each slice of the attempts, so that a change in the machine's speed hits all alike.
 """
@@ -14,35 +14,95 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
+import rechecks
+import workloads
+from floor import Floor
 from peers import Comparator, FreshLean, WarmRepl
+from workloads import Case
 
-from soundproof import Attempt, Engine, Task, starter
+from soundproof import Attempt, Engine, Task
 from soundproof.kernel.parent import spell_header
 from soundproof.kernel.project import load_project
 from soundproof.kernel.source import split_header
 
 SLICES = 6
-Check = Callable[[Task, Attempt], bool]
+PARTS = ("core", "chains", "broken", "aesop", "peers", "scaling", "rechecks", "memory")
 
 
-def warm_ups(tasks: list[Task], workers: int) -> list[tuple[Task, Attempt]]:
+class Checker(NamedTuple):
+    check: Callable[[Task, Attempt], bool]
+    workers: int
+
+
+def tasks_of(cases: list[Case]) -> list[Task]:
+    return list({case.task.id: case.task for case in cases}.values())
+
+
+def warm_ups(cases: list[Case], workers: int) -> list[Case]:
     """A proof from outside the workload for each header and worker, to load the imports."""
-    pairs = []
-    for header in {split_header(task.challenge or "")[0] for task in tasks}:
+    warm = []
+    for header in {split_header(case.attempt.proof)[0] for case in cases}:
         text = f"{spell_header(header)}\ntheorem warm (a b : Nat) (h : a < b) : a ≠ b := "
-        task = Task(id=f"warm-{len(pairs)}", kind="lean", challenge=text + "sorry")
-        pairs += [(task, Attempt(task_id=task.id, proof=text + "by omega"))] * workers
-    return pairs
+        task = Task(id=f"warm-{len(warm)}", kind="lean", challenge=text + "sorry")
+        warm += [Case(task, Attempt(task_id=task.id, proof=text + "by omega"))] * workers
+    return warm
 
 
-def timed(check: Check, pairs: list[tuple[Task, Attempt]], workers: int) -> float:
+def timed(name: str, checker: Checker, cases: list[Case]) -> float:
     started = time.monotonic()
-    with ThreadPoolExecutor(workers) as threads:
-        passed = list(threads.map(lambda pair: check(*pair), pairs))
-    if failed := [attempt.attempt_id for (_, attempt), ok in zip(pairs, passed, strict=True) if not ok]:
-        raise SystemExit(f"valid proofs were refused: {failed}")
+    with ThreadPoolExecutor(checker.workers) as threads:
+        passed = list(threads.map(lambda case: checker.check(case.task, case.attempt), cases))
+    for case, ok in zip(cases, passed, strict=True):
+        if ok != case.valid:
+            raise SystemExit(f"{name} {'passes' if ok else 'refuses'}:\n{case.attempt.proof}")
     return time.monotonic() - started
+
+
+class Race(ExitStack):
+    """Checkers on one workload. Every verdict must be the expected one."""
+
+    def __init__(self, cases: list[Case], project: Path | None = None) -> None:
+        super().__init__()
+        assert len({case.attempt.proof for case in cases}) == len(cases)
+        self.cases = random.Random(0).sample(cases, len(cases))
+        self.folder, self.project = project, load_project(project)
+        self.headers = {split_header(case.attempt.proof)[0] for case in cases}
+        self.checkers: dict[str, Checker] = {}
+
+    def soundproof(self, workers: int, name: str = "Soundproof") -> None:
+        tasks = tasks_of(self.cases + warm_ups(self.cases, workers))
+        engine = self.enter_context(Engine(tasks, project=self.folder, workers=workers))
+
+        def check(task: Task, attempt: Attempt) -> bool:
+            if (verdict := engine.grade(attempt)).reward is None or verdict.cached:
+                raise SystemExit(f"not graded: {verdict}")
+            return verdict.status == "accepted"
+
+        self.checkers[name] = Checker(check, workers)
+
+    def floor(self, workers: int, name: str = "elaboration alone") -> None:
+        floor = self.enter_context(closing(Floor(self.project, workers, self.headers)))
+        self.checkers[name] = Checker(floor.check, workers)
+
+    def repl(self, workers: int, program: Path) -> None:
+        repl = self.enter_context(closing(WarmRepl(self.project, program.resolve(), workers, self.headers)))
+        self.checkers["warm REPL"] = Checker(repl.check, workers)
+
+    def run(self, title: str) -> None:
+        seconds: Counter[str] = Counter()
+        names, cases = list(self.checkers), self.cases
+        for name, checker in self.checkers.items():
+            timed(name, checker, warm_ups(self.cases, checker.workers))
+        slices = min(SLICES, len(cases) // 12) or 1
+        for index in range(slices):
+            for name in names[:: 1 if index % 2 else -1]:
+                seconds[name] += timed(name, self.checkers[name], cases[index::slices])
+        print(f"\n{title}: {len(cases)} attempts, {sum(not case.valid for case in cases)} of them wrong")
+        for name in names:
+            ratio = f"{names[0]} is {seconds[name] / seconds[names[0]]:.2f}x" if name != names[0] else ""
+            print(f"  {name:<28}{len(cases) / seconds[name]:7.2f}/s   {ratio}", flush=True)
 
 
 def tree_memory(pid: int) -> int:
@@ -56,13 +116,13 @@ def tree_memory(pid: int) -> int:
     return total
 
 
-def memory_mb(tasks: list[Task], attempts: list[Attempt], workers: int) -> float:
+def memory_mb(cases: list[Case], workers: int) -> float:
     """The 95th percentile of the engine's memory while it grades, once every header is loaded."""
-    warm = warm_ups(tasks, 1)
+    warm = warm_ups(cases, 1)
     samples = []
-    with Engine([*tasks, *(task for task, _ in warm)], workers=workers) as engine:
-        engine.grade_many(attempt for _, attempt in warm)
-        grading = threading.Thread(target=engine.grade_many, args=(attempts,))
+    with Engine(tasks_of(cases + warm), workers=workers) as engine:
+        engine.grade_many(case.attempt for case in warm)
+        grading = threading.Thread(target=engine.grade_many, args=([case.attempt for case in cases],))
         grading.start()
         while grading.is_alive():
             samples.append(tree_memory(os.getpid()))
@@ -74,64 +134,53 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--repl", type=Path, help="the REPL's executable")
+    parser.add_argument("--aesop", type=Path, help="a built Lake project with Aesop")
     parser.add_argument("--comparator", type=Path, nargs=3, metavar=("COMPARATOR", "LEAN4EXPORT", "LANDRUN"))
-    parser.add_argument("--sample", type=int, default=36, help="attempts that Comparator takes")
-    parser.add_argument("--only-repl", action="store_true", help="leave out fresh lean and the memory runs")
+    parser.add_argument("--sample", type=int, default=36, help="attempts for fresh lean and Comparator")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--only-repl", dest="only", action="store_const", const=["core"], help="--only core")
     args = parser.parse_args()
-    workers, project = args.workers, load_project(None)
-    tasks = {task.id: task for task in starter.tasks()}
-    attempts = starter.valid_attempts()
-    random.Random(0).shuffle(attempts)
-    assert len({attempt.proof for attempt in attempts}) == len(attempts)
-    pairs = [(tasks[attempt.task_id], attempt) for attempt in attempts]
-    warm = warm_ups([*tasks.values()], workers)
-    seconds: Counter[str] = Counter()
-    counts: Counter[str] = Counter()
-    own_seconds: dict[str | None, float] = {}
+    workers = args.workers
+    print(f"Lean {load_project(None).toolchain.version}, {workers} workers")
 
-    with ExitStack() as stack:
-        engine = stack.enter_context(
-            Engine([*tasks.values(), *(task for task, _ in warm[::workers])], workers=workers)
+    for part, title, make, project in (
+        ("core", "Valid core proofs", workloads.core, None),
+        ("chains", "Chains of `have` steps", workloads.chains, None),
+        ("broken", "Starter proofs with a failing step", workloads.broken, None),
+        ("aesop", "Aesop proofs", workloads.aesop, args.aesop),
+    ):
+        if part in args.only and (project or part != "aesop"):
+            with Race(make(), project) as race:
+                race.soundproof(workers)
+                if args.repl:
+                    race.repl(workers, args.repl)
+                race.floor(workers)
+                race.run(title)
+    if "peers" in args.only:
+        cases = workloads.core()
+        sampled = {task.id for task in random.Random(0).sample(tasks_of(cases), -(-args.sample // 3))}
+        with Race([case for case in cases if case.task.id in sampled]) as race:
+            race.soundproof(workers)
+            race.checkers["fresh lean"] = Checker(FreshLean(race.project).check, workers)
+            if args.comparator:
+                comparator = Comparator(race.project, *(path.resolve() for path in args.comparator))
+                race.checkers["Comparator"] = Checker(comparator.check, workers)
+            race.run("The valid core proofs of some tasks")
+    if "scaling" in args.only:
+        for title, add in ("Soundproof", Race.soundproof), ("Elaboration alone", Race.floor):
+            with Race(workloads.core()) as race:
+                add(race, 2, "2 workers")
+                add(race, 1, "1 worker")
+                race.run(f"{title}, on the valid core proofs")
+    if "rechecks" in args.only:
+        print("\nA re-check, as a share of the first check")
+        for name, share in rechecks.shares().items():
+            print(f"  {name:<48}{share:5.2f}")
+    if "memory" in args.only:
+        one, five = (memory_mb(workloads.core(), n) for n in (1, 5))
+        print(
+            f"\nMemory: {one:.0f} MB with 1 worker, {five:.0f} MB with 5: {(five - one) / 4:.0f} MB a worker"
         )
-
-        def soundproof(task: Task, attempt: Attempt) -> bool:
-            started = time.monotonic()
-            verdict = engine.grade(attempt)
-            own_seconds[attempt.attempt_id] = time.monotonic() - started
-            return verdict.status == "accepted" and not verdict.cached
-
-        checkers: dict[str, Check] = {"Soundproof": soundproof}
-        if args.repl:
-            headers = {split_header(attempt.proof)[0] for attempt in attempts}
-            repl = stack.enter_context(closing(WarmRepl(project, args.repl.resolve(), workers, headers)))
-            checkers["warm REPL"] = repl.check
-        if not args.only_repl:
-            checkers["fresh lean"] = FreshLean(project).check
-        for check in checkers.values():
-            timed(check, warm, workers)
-        if args.comparator:
-            checkers["Comparator"] = Comparator(project, *(path.resolve() for path in args.comparator)).check
-        sampled = []
-        for index in range(SLICES):
-            for name, check in list(checkers.items())[:: 1 if index % 2 else -1]:
-                share = pairs[index::SLICES]
-                if name == "Comparator":
-                    share = share[: max(args.sample // SLICES, workers)]
-                    sampled += share
-                seconds[name] += timed(check, share, workers)
-                counts[name] += len(share)
-
-    print(f"Lean {project.toolchain.version}, {workers} workers, {len(attempts)} distinct valid attempts")
-    rates = {name: counts[name] / seconds[name] for name in checkers}
-    for name, rate in rates.items():
-        ratio = rates["Soundproof"] / rate
-        print(f"{name:<12}{counts[name]:>4} attempts {rate:7.2f}/s   Soundproof is {ratio:5.2f}x")
-    if sampled:
-        ours = sum(own_seconds[attempt.attempt_id] for _, attempt in sampled) / workers
-        print(f"On Comparator's own sample, Soundproof is {seconds['Comparator'] / ours:.1f}x")
-    if not args.only_repl:
-        one, five = (memory_mb([*tasks.values()], attempts, n) for n in (1, 5))
-        print(f"Memory: {one:.0f} MB with 1 worker, {five:.0f} MB with 5: {(five - one) / 4:.0f} MB a worker")
 
 
 if __name__ == "__main__":
