@@ -54,6 +54,7 @@ def examine(directory: Path | None) -> dict[str, Any]:
     """The findings as JSON data. A step that an earlier failure kept from being tried is `None`."""
     report: dict[str, Any] = {"ok": False}
     report |= dict.fromkeys(("toolchain", "cache", "worker", "sandbox", "mode", "grading", "known_bugs"))
+    report["native"] = None
     try:
         project = _load_without_installing(directory)
     except SetupError as error:
@@ -61,6 +62,7 @@ def examine(directory: Path | None) -> dict[str, Any]:
         report["toolchain"] = asdict(Check(False, str(error), advice))
     else:
         report |= _examine_toolchain(project.toolchain)
+        report["native"] = _examine_native(project)
         report |= _examine_worker(project)
     report["cache"] = _examine_cache()
     return report
@@ -87,6 +89,31 @@ def _examine_toolchain(toolchain: Toolchain) -> dict[str, Any]:
         "toolchain": asdict(found) | facts,
         "known_bugs": [{"title": b.title, "reference": b.reference, "advice": b.advice} for b in bugs],
     }
+
+
+def _examine_native(project: Project) -> dict[str, Any]:
+    """Grading works without native tactics, so this has no bearing on the exit status."""
+    from soundproof.kernel.native import record
+    from soundproof.kernel.native.choose import c_file
+    from soundproof.kernel.native.starter import VARIABLE, setting
+
+    chosen = setting()
+    files = [c_file(project, olean) for folder in project.search_path for olean in folder.rglob("*.olean")]
+    modules, with_c = sum(map(bool, files)), sum(1 for file in files if file and file.is_file())
+    compiled = record.count(project)
+    if not project.root:
+        check = Check(True, "Lean's own tactics are native already")
+    elif chosen == "off":
+        check = Check(True, f"the project's tactics are interpreted, since {VARIABLE} is 0")
+    else:
+        when = "before its first attempt" if chosen == "first" else "in the background of a long run"
+        detail = (
+            f"{with_c} of {modules} modules have C files; headers compiled so far: {compiled}\n"
+            f"A new header's tactics are compiled {when}."
+        )
+        advice = "Tactics without C files stay interpreted, which is slower. `lake build` makes them."
+        check = Check(True, detail) if with_c == modules else Check(False, detail, advice)
+    return asdict(check) | {"setting": chosen, "modules": modules, "c_files": with_c, "compiled": compiled}
 
 
 def _examine_cache() -> dict[str, Any]:
@@ -142,7 +169,7 @@ def _try_grading(project: Project, mode: Mode) -> Check:
 
 
 def _describe(report: dict[str, Any]) -> str:
-    checks = {name: report[name] for name in ("toolchain", "cache", "worker")}
+    checks = {name: report[name] for name in ("toolchain", "cache", "worker", "native")}
     checks |= {f"sandbox {mode}": check for mode, check in (report["sandbox"] or {}).items()}
     lines = []
     for name, check in (checks | {"grading": report["grading"]}).items():

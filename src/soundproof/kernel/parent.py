@@ -19,6 +19,7 @@ from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import Confinement
 from soundproof.kernel.source import Header
+from soundproof.task import Limits
 
 _ENVIRONMENT = {"LEAN_NUM_THREADS": "2"}
 
@@ -30,8 +31,8 @@ class ImportFailed(Exception):
 class Parent:
     """It sees trusted text alone. Its children die with it, and it dies with us."""
 
-    def __init__(self, process: Process, modules: frozenset[str]) -> None:
-        self.process, self.modules = process, modules
+    def __init__(self, process: Process, modules: frozenset[str], library: str | None = None) -> None:
+        self.process, self.modules, self.library = process, modules, library
         self.memory = usage.private_memory(process.pid)
         self._address_space = usage.memory(process.pid).get("VmSize", 2**47)
         self._lock = threading.Lock()
@@ -40,9 +41,19 @@ class Parent:
 
     @classmethod
     def start(
-        cls, program: Path, project: Project, header: Header, cancelled: Cancelled, resident: bool = False
+        cls,
+        program: Path,
+        project: Project,
+        header: Header,
+        cancelled: Cancelled,
+        resident: bool = False,
+        library: str | None = None,
+        limits: Limits | None = None,
     ) -> "Parent":
-        """Raises `ImportFailed` or `Died`. A `resident` parent trades memory for speed: see `memory.c`."""
+        """Raises `ImportFailed` or `Died`. A `resident` parent trades memory for speed: see `memory.c`.
+
+        `library` is native code for the header's modules. `limits` apply to the import alone.
+        """
         init = {"SOUNDPROOF_RESIDENT": str(project.toolchain.library.resolve() / "Init")} if resident else {}
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = _connections(ours, theirs)
@@ -56,16 +67,17 @@ class Parent:
         process = Process(started.pid, channel, output, release)
         with ExitStack() as on_failure:
             on_failure.callback(process.close)
-            process.watch(None, cancelled)
+            process.watch(limits, cancelled)
             # A warning about a challenge's `sorry` must not become an error.
             options = [item for item in project.options.items() if not item[0].endswith("warningAsError")]
             search_path = [str(folder) for folder in project.search_path]
-            process.send({"searchPath": search_path, "header": spell_header(header), "options": options})
+            setup = {"searchPath": search_path, "header": spell_header(header), "options": options}
+            process.send({**setup, "library": library})
             reply = json.loads(process.receive())
             if "error" in reply:
                 raise ImportFailed(reply["error"])
             on_failure.pop_all()
-        return cls(process, frozenset(reply["modules"]))
+        return cls(process, frozenset(reply["modules"]), library)
 
     def fork(self, confinement: Confinement) -> Process:
         """A fresh child, which owns the confinement's scratch folder."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from soundproof.kernel import usage
+from soundproof.kernel.native.starter import Starter
 from soundproof.kernel.parent import Parent
 from soundproof.kernel.priming import INDEXERS
 from soundproof.kernel.process import Cancelled, Died, Process
@@ -62,6 +63,8 @@ class Warm:
     guest: bool
     chain: tuple[Start, ...] = ()
     """The shorter contexts that it continues, shortest first."""
+    upgraded: bool = False
+    """What `Starter.upgraded` said of its header when it was made."""
     users: int = 0
     size: int = 0
     context_hand_over: bytes = EMPTY_HAND_OVER
@@ -77,7 +80,7 @@ class Warm:
 
     def adopt(self, process: Process, base: "Warm", held: ExitStack) -> None:
         """Makes a fork of `base` the parent, and takes over what `held` keeps open for it."""
-        parent = Parent(process, base.parent.modules)
+        parent = Parent(process, base.parent.modules, base.parent.library)
         self.size = max(parent.memory - base.parent.memory, 32 * MB)
         self.started, self.held = parent, held.pop_all()
 
@@ -90,7 +93,7 @@ class Warm:
 class Pool:
     def __init__(self, program: Path, project: Project, mode: Mode, budget: int | None = None) -> None:
         self.mode, self.project = mode, project
-        self._program = program
+        self._starter = Starter(program, project)
         self.budget = _machine_memory() // 4 if budget is None else budget
         self._huge_pages = self.budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
         self._scratch = ScratchSpace()
@@ -102,10 +105,12 @@ class Pool:
         self, start: Start, limits: Limits, cancelled: Cancelled, guest: bool = False
     ) -> Iterator[Warm]:
         """A running parent. Raises `ImportFailed`, or `CompileFailed` or `OverLimit` for a context."""
+        self._starter.count_use(start.header)
         with self._lock:
             previous = self._warm.pop(start, None)
-            dead = previous if previous and previous.started and not previous.parent.process.alive() else None
-            warm = Warm(guest, self._chain(start)) if dead or not previous else previous
+            dead = previous if previous and self._spent(start, previous) else None
+            upgraded = self._starter.upgraded(start.header)
+            warm = Warm(guest, self._chain(start), upgraded) if dead or not previous else previous
             self._warm[start] = warm
             warm.guest &= guest
             warm.users += 1
@@ -155,11 +160,19 @@ class Pool:
                 unless_kept.pop_all()
 
     def close(self) -> None:
+        self._starter.close()
         with self._lock:
             everything, self._warm = list(self._warm.items()), {}
         for _, warm in sorted(everything, key=lambda item: _depth(item[0]), reverse=True):
             warm.stop()
         self._scratch.close()
+
+    def _spent(self, start: Start, warm: Warm) -> bool:
+        """Whether the parent has died, or interprets tactics that have been compiled since."""
+        if not warm.started:
+            return False
+        outdated = self._starter.upgraded(start.header) and not (warm.upgraded or warm.parent.library)
+        return outdated or not warm.parent.process.alive()
 
     def _idle_judge(self, warm: Warm) -> Process | None:
         """Judges that died while idle are dropped here, so that they use up none of an attempt's tries."""
@@ -187,7 +200,7 @@ class Pool:
             return
         if not start.context:
             resident = self._huge_pages and not warm.guest
-            warm.started = Parent.start(self._program, self.project, start.header, cancelled, resident)
+            warm.started = self._starter.start(start.header, cancelled, resident=resident, guest=warm.guest)
             warm.held.callback(warm.started.process.close)
             warm.size = warm.started.memory
             return

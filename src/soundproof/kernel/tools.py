@@ -3,8 +3,10 @@
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -18,10 +20,12 @@ def run_tool(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    cancelled: Callable[[], bool] | None = None,
 ) -> subprocess.CompletedProcess[str]:
     """Run a trusted tool to its end with no input, and return its status and output.
 
-    Raises `subprocess.TimeoutExpired` past the timeout, and `SetupError` if the tool cannot start.
+    Raises `subprocess.TimeoutExpired` past the timeout, `CancelledError`, and `SetupError` if the tool
+    cannot start.
     """
     command = [os.fspath(arg) for arg in args]
     disk.require_room()
@@ -29,7 +33,7 @@ def run_tool(
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         try:
             with mortal_group() as group:
-                status = subprocess.call(
+                tool = subprocess.Popen(
                     command,
                     cwd=cwd,
                     env=env,
@@ -37,11 +41,29 @@ def run_tool(
                     stdout=out,
                     stderr=err,
                     process_group=group,
-                    timeout=timeout,
                 )
+                try:
+                    status = _wait(tool, timeout, cancelled)
+                finally:
+                    tool.kill()
+                    tool.wait()
         except OSError as error:
             raise SetupError(f"Cannot run {command[0]}: {error}") from error
         return subprocess.CompletedProcess(command, status, _text(out), _text(err))
+
+
+def _wait(
+    tool: "subprocess.Popen[bytes]", timeout: float | None, cancelled: Callable[[], bool] | None
+) -> int:
+    if not cancelled:
+        return tool.wait(timeout)
+    began = time.monotonic()
+    while not cancelled():
+        with suppress(subprocess.TimeoutExpired):
+            return tool.wait(0.1)
+        if timeout is not None and time.monotonic() - began > timeout:
+            raise subprocess.TimeoutExpired(tool.args, timeout)
+    raise CancelledError
 
 
 @contextmanager

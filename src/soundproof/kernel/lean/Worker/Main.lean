@@ -7,6 +7,7 @@ import Worker.Milestones.Harvest
 import Worker.Milestones.Search
 import Worker.Modules.Build
 import Worker.Snippet
+import Worker.Survey
 
 /-! The warm parent: imports a header once, then forks provers, judges and parents for contexts. -/
 
@@ -18,6 +19,8 @@ structure Setup where
   searchPath : Array String
   header : String
   options : Array (String × String)
+  /-- The header's tactics as a shared library, which the interpreter prefers to their bytecode. -/
+  library : Option String
   deriving FromJson
 
 /-- The first frame that a child reads. -/
@@ -45,6 +48,7 @@ def parseOptions (given : Array (String × String)) : IO Options := do
 
 unsafe def importHeader (setup : Setup) : IO Command.State := do
   searchPathRef.set (setup.searchPath.toList.map System.FilePath.mk)
+  if let some library := setup.library then loadDynlib library
   enableInitializersExecution
   let input := Parser.mkInputContext setup.header "Submission.lean"
   let (header, _, messages) ← Parser.parseHeader input
@@ -84,6 +88,7 @@ unsafe def serve (header state : Command.State) (last : Option Context.Last := n
   | "harvest" => Milestones.harvest state
   | "match" => Milestones.search header.env
   | "probe" => sendJson (← probe (← receiveText))
+  | "survey" => survey header.env
   | "derive" => Derive.serve state
   | "snippet" => Snippet.check state
   | _ => serveProver state preamble role

@@ -1,0 +1,5 @@
+module
+
+public import Gauge.Base
+
+meta initialize noteInitializer "Gauge.Between"
