@@ -15,6 +15,7 @@ from soundproof.cli.doctor import _examine_native
 from soundproof.errors import InputError
 from soundproof.kernel.native import choose, library, record, starter
 from soundproof.kernel.project import load_project
+from soundproof.kernel.source import Header, Import
 
 CHALLENGE = "import Gauge\ntheorem goal : True := sorry"
 INITIALIZERS = "Gauge.Base Gauge.Between Gauge"
@@ -121,6 +122,16 @@ def test_a_failure_falls_back_with_one_warning(root, tmp_path, monkeypatch, capl
     assert gauge_once(root) == ("interpreted", "1", INITIALIZERS)
     (warning,) = warnings(caplog)
     assert "stay interpreted" in warning and cause in warning
+
+
+def test_a_library_that_no_longer_loads_falls_back(root, tmp_path, caplog):
+    junk, project = tmp_path / "junk.so", load_project(root)
+    junk.write_text("junk")
+    known = record.Record(str(junk), record.file_state(str(junk)), [], record.build_state(project, []))
+    record.save(project, Header(imports=(Import(("Gauge",)),)), known)
+    assert gauge_once(root) == ("interpreted", "1", INITIALIZERS)
+    (warning,) = warnings(caplog)
+    assert "does not load" in warning and "junk.so" in warning
 
 
 def test_a_long_run_compiles_in_the_background_and_switches(root, cache, monkeypatch):

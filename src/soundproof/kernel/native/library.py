@@ -50,7 +50,8 @@ class Compiler:
         return cache_location() / "native" / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
 
     def _compile(self, sources: Sequence[Source], threads: int) -> None:
-        waiting, faults = iter(sources), []
+        waiting = iter(sources)
+        faults: list[Exception] = []
 
         def work() -> None:
             try:
