@@ -30,6 +30,7 @@ from soundproof.verdict import Verdict
 
 if TYPE_CHECKING:
     from soundproof.credit.appraise import Appraiser
+    from soundproof.integrations.ray.grader import ClusterGrader
     from soundproof.kernel.grader import KernelGrader
     from soundproof.kernel.snippet.transcript import Checked
     from soundproof.kernel.whole_file import Compiled
@@ -68,6 +69,8 @@ class Engine(Grading):
         external_kernel: The command of a further kernel, for Comparator to run.
         screen: A validity model that orders a group's attempts and, given a miss rate, skips unlikely ones.
         grader: `validity` pays for the predictions of the model in `validity_model`, and runs no Lean.
+        ray: A Ray cluster to run Lean on, as `auto` or `HOST:PORT`. `workers` is then for each node.
+        ray_wait: Seconds to wait for a node while the cluster has none.
     """
 
     def __init__(
@@ -86,6 +89,8 @@ class Engine(Grading):
         screen: Screen | str | Path | None = None,
         grader: choose.Grader = "kernel",
         validity_model: str | Path | None = None,
+        ray: str | None = None,
+        ray_wait: float = 60,
     ) -> None:
         if isinstance(external_kernel, str) or (external_kernel and not comparator):
             raise InputError("an external kernel is a list of words, and needs a Comparator to run it")
@@ -113,6 +118,7 @@ class Engine(Grading):
         self._sandbox = sandbox
         self._partial = PartialCredit() if credit == "partial" else None if credit == "strict" else credit
         needing_lean = {"partial credit": self._partial, "a screen": screen, "a Comparator": comparator}
+        needing_lean["a Ray cluster"] = ray
         self._validity = choose.validity_grader(grader, validity_model, self.tasks, needing_lean)
         self._screener = choose.screener(screen, self.tasks, self._partial)
         self._reorders = bool(self._screener)
@@ -125,6 +131,14 @@ class Engine(Grading):
         self._rubric: RubricGrader | None = None
         self._starting, self._seating = threading.Lock(), threading.Lock()
         self._closed = False
+        self._nodes: ClusterGrader | None = None
+        self._join: Callable[..., ClusterGrader] | None = None
+        if ray is not None:
+            from soundproof.integrations.ray.address import joiner
+
+            lean: dict[str, object] = {"project": project, "timeout": timeout, "memory": memory}
+            lean |= {"comparator": comparator, "external_kernel": external_kernel, "workers": workers}
+            self._join = joiner(ray, ray_wait, lean | {"sandbox": sandbox, "credit": credit})
 
     @property
     def capacity(self) -> int:
@@ -156,8 +170,7 @@ class Engine(Grading):
         """Lean's version, and a hash of the project's options and build. Empty without Lean tasks."""
         if "lean" not in self._kinds or self._validity:
             return {}
-        project = self._kernel_grader().project
-        return {"lean": project.toolchain.version, "build": project.fingerprint()}
+        return self._lean().versions()
 
     def asks_judge(self, task: Task) -> bool:
         """Whether grading this task may need a judge's key."""
@@ -170,7 +183,7 @@ class Engine(Grading):
                 self.check_key()
             self._rubric_grader()
         if "lean" in self._kinds and not self._validity:
-            self._kernel_grader()
+            self._lean()
 
     def check_key(self, secrets: Secrets | None = None) -> None:
         """Raises `InputError` unless each judge has a key, among `secrets` or the operator's."""
@@ -198,8 +211,9 @@ class Engine(Grading):
 
     def end_episode(self, task_id: str, episode: str) -> None:
         """Frees what is kept for `episode`, which otherwise waits to be crowded out. It does not block."""
-        if self._kernel and not self._closed and (task := self._tasks.get(task_id)):
-            self._threads.submit(bind(self._kernel.end_episode, episode, task), self._task_header(task))
+        lean = self._nodes or self._kernel
+        if lean and not self._closed and (task := self._tasks.get(task_id)):
+            self._threads.submit(bind(lean.end_episode, episode, task), self._task_header(task))
 
     def digest(self, attempt: Attempt, *, strict: bool = False) -> str:
         """A hash of the task, the proof and the settings. A verdict serves any attempt with its digest."""
@@ -211,7 +225,7 @@ class Engine(Grading):
             facts += [self._validity.standard, *([attempt.content()] if attempt.files else [])]
         elif task and task.kind == "lean":
             limits = (task.limits or Limits()).over(self._limits)
-            facts += [dict(limits), self._kernel_grader().project.fingerprint()]
+            facts += [dict(limits), self._lean().versions()["build"]]
             facts += [attempt.content()] if attempt.files else []
             facts += ["second opinion", self._second_opinion[1]] if self._second_opinion else []
             facts += [self._standard(), task.reference] if partial and partial.progress_cap else []
@@ -246,7 +260,7 @@ class Engine(Grading):
         """Whether a whole Lean file compiles without `sorry`. No judge sees it: a label, never a reward."""
         if self._closed:
             raise SoundproofError("this engine is closed")
-        return self._kernel_grader().compile(source, lambda: self._closed)
+        return self._lean().compile(source, lambda: self._closed)
 
     def submit_snippet(
         self, source: str, timeout: float, strict: bool = False, cancelled: Callable[[], bool] = lambda: False
@@ -266,7 +280,7 @@ class Engine(Grading):
         def check() -> Checked:
             if stop():
                 raise CancelledError
-            return self._kernel_grader().check_snippet(source, timeout, strict, stop, guest=bool(self._tasks))
+            return self._lean().check_snippet(source, timeout, strict, stop, guest=bool(self._tasks))
 
         return self._threads.submit(check, _header(source))
 
@@ -280,6 +294,8 @@ class Engine(Grading):
         with self._starting:
             if self._kernel:
                 self._kernel.close()
+            if self._nodes:
+                self._nodes.close()
 
     def _ordered(self, attempts: list[Attempt]) -> list[Attempt]:
         return self._screener.most_likely_first(attempts) if self._screener and attempts[1:] else attempts
@@ -287,7 +303,24 @@ class Engine(Grading):
     def _standard(self) -> list[object]:
         return [[judge.standard() for judge in self._panel.judges], self._panel.samples, self._panel.combine]
 
+    def _lean(self) -> KernelGrader | ClusterGrader:
+        return self._cluster_grader() or self._kernel_grader()
+
+    def _cluster_grader(self) -> ClusterGrader | None:
+        with self._starting:
+            if self._join and not self._nodes:
+                self._nodes = self._join(self._resize, lambda: self._closed)
+                self._make_appraiser()
+            return self._nodes
+
+    def _resize(self, workers: int) -> None:
+        self.workers = max(workers, 1)
+        # Attempts that wait for a node give each node a choice of work.
+        self._threads.resize(2 * self.workers)
+
     def _kernel_grader(self) -> KernelGrader:
+        if self._join:
+            raise InputError("this needs Lean on this machine, so it cannot use an engine with `ray`")
         with self._starting:
             if self._kernel is None:
                 from soundproof.kernel.grader import KernelGrader
@@ -298,11 +331,14 @@ class Engine(Grading):
                 project = load_project(self._project)
                 second = SecondOpinion(project, *self._second_opinion) if self._second_opinion else None
                 self._kernel = KernelGrader(project, self._limits, mode, self.workers, second)
-                if self._partial:
-                    from soundproof.credit.appraise import Appraiser
-
-                    self._appraiser = Appraiser(self._partial)
+                self._make_appraiser()
             return self._kernel
+
+    def _make_appraiser(self) -> None:
+        if self._partial:
+            from soundproof.credit.appraise import Appraiser
+
+            self._appraiser = Appraiser(self._partial)
 
     def _rubric_grader(self) -> RubricGrader:
         with self._seating:
@@ -360,7 +396,7 @@ class Engine(Grading):
             return Verdict.error(attempt, "unknown_task", f"there is no task with the id {attempt.task_id!r}")
         if self._validity:
             return self._validity.grade(attempt)
-        kernel = self._kernel_grader()
+        kernel = self._lean()
         appraiser = None if terms.strict else self._appraiser
         lean = bind(kernel.grade, task, attempt, cancelled, appraiser, terms.episode, terms.for_reward)
         if self._screener and not terms.strict:

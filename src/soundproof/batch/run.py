@@ -144,9 +144,12 @@ class Batch:
                 "or task, or with other settings"
             )
 
+    def _window_size(self) -> int:
+        capacity = self._engine.capacity
+        return min(_IN_FLIGHT_PER_WORKER * capacity, capacity + _MOST_QUEUED)
+
     def _grade(self) -> None:
-        size = min(_IN_FLIGHT_PER_WORKER * self._engine.capacity, self._engine.capacity + _MOST_QUEUED)
-        window = Window(size, self._index, self._engine.submit, self._deliver)
+        window = Window(self._window_size(), self._index, self._engine.submit, self._deliver)
         began = time.monotonic()
         try:
             for ticket, row in self._rows():
@@ -157,6 +160,7 @@ class Batch:
                 elif (offset := self._index.offset_of(ticket.digest)) is not None:
                     self._deliver(ticket, self._journal.read(offset), True)
                 else:
+                    window.size = self._window_size()  # A cluster grows and shrinks.
                     window.add(ticket, row.value, ticket.digest)
                 window.collect()
             window.collect(leave=0)

@@ -23,7 +23,7 @@ class Window:
         deliver: Callable[[Ticket, Verdict, bool], None],
     ) -> None:
         """`deliver` is called on the caller's thread, with whether the verdict is a copy."""
-        self._size, self._index, self._submit, self._deliver = size, index, submit, deliver
+        self.size, self._index, self._submit, self._deliver = size, index, submit, deliver
         self._flying: dict[str, tuple[Ticket, Attempt, Future[Verdict]]] = {}
         self._landed: SimpleQueue[str] = SimpleQueue()
 
@@ -33,7 +33,7 @@ class Window:
             self._index.wait(ticket)
         else:
             self._launch(ticket, attempt, digest)
-        self.collect(leave=self._size - 1)
+        self.collect(leave=self.size - 1)
 
     def collect(self, leave: int | None = None) -> None:
         """Deliver what has finished, waiting while more than `leave` attempts are in flight."""

@@ -28,7 +28,7 @@ def grade(
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the verdicts go: .jsonl or .parquet.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
     *,
-    lean: options.Lean,
+    lean: options.LeanAnywhere,
     judging: Judging,
     predicting: Predicting,
 ) -> None:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ParamSpec
+from typing import TYPE_CHECKING, Annotated, Any, ParamSpec
 
 import typer
 from pydantic import ValidationError
@@ -91,6 +91,25 @@ class Lean(Crediting):
     external_kernel: ExternalKernel = ""
 
 
+@dataclass(frozen=True)
+class LeanAnywhere(Lean):
+    """The options of the commands that can run Lean on a cluster."""
+
+    ray: Annotated[
+        str | None,
+        _lean_option("--ray", metavar="ADDRESS", help="Run Lean on a Ray cluster: auto, or HOST:PORT."),
+    ] = None
+    ray_wait: Annotated[
+        float | None,
+        _lean_option("--ray-wait", metavar="SECONDS", help="For a node, while there is none; 60 unless set."),
+    ] = None
+
+    def cluster(self) -> dict[str, Any]:
+        if self.ray is None and self.ray_wait is not None:
+            raise InputError("--ray-wait needs --ray")
+        return {"ray": self.ray} | ({} if self.ray_wait is None else {"ray_wait": self.ray_wait})
+
+
 def make_engine(
     tasks: Iterable[Task], lean: Lean, judging: Judging | None = None, predicting: Predicting | None = None
 ) -> Engine:
@@ -127,6 +146,7 @@ def make_engine(
         screen=predicting.screen_settings(),
         grader=predicting.grader.value,
         validity_model=predicting.validity_model,
+        **(lean.cluster() if isinstance(lean, LeanAnywhere) else {}),
     )
 
 

@@ -112,7 +112,7 @@ def rollout(
     *,
     asking: Asking,
     reaching: Reaching,
-    lean: options.Lean,
+    lean: options.LeanAnywhere,
     judging: Judging,
     predicting: Predicting,
 ) -> None:

@@ -57,7 +57,7 @@ def serve(
         ),
     ] = False,
     *,
-    lean: options.Lean,
+    lean: options.LeanAnywhere,
     judging: Judging,
     predicting: Predicting,
 ) -> None:

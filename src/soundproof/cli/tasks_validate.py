@@ -30,7 +30,7 @@ def validate(
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
     *,
-    lean: options.Lean,
+    lean: options.LeanAnywhere,
 ) -> None:
     """Keep the tasks whose reference scores 1 and whose cheats score 0. Run it again to resume."""
     from soundproof.tasks.validate.run import beside, validate_tasks

@@ -98,6 +98,9 @@ class KernelGrader:
         evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
 
+    def versions(self) -> dict[str, str]:
+        return {"lean": self.project.toolchain.version, "build": self.project.fingerprint()}
+
     def compile(self, source: str, cancelled: Cancelled) -> Compiled:
         with self._cores.own():
             return compile_file(self.pool, source, self._limits, cancelled)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from soundproof.engine import Engine
+from soundproof.grading import Grading
 from soundproof.kernel.source import Header
 from soundproof.task import Attempt, Task
 from soundproof.tasks.validate.outline import Outline
@@ -28,7 +28,7 @@ _OUT_OF_BUDGET = re.compile("maximum (?:number of heartbeats|recursion depth)")
 class Automation:
     """Tries the tactics that a task's header has. Safe to call from many threads."""
 
-    def __init__(self, engine: Engine, heartbeats: int = HEARTBEATS) -> None:
+    def __init__(self, engine: Grading, heartbeats: int = HEARTBEATS) -> None:
         self._engine, self._heartbeats = engine, heartbeats
         self._lacking: dict[Header, set[str]] = {}
 

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from soundproof.engine import Engine
 from soundproof.errors import SetupError
+from soundproof.grading import Grading
 from soundproof.kernel.project import Project
 from soundproof.kernel.source import parse_name
 from soundproof.task import STANDARD_AXIOMS, Attempt, Task
@@ -39,7 +39,7 @@ def engine_tasks(task: Task) -> list[Task]:
 class Examiner:
     """Safe to call from many threads."""
 
-    def __init__(self, engine: Engine, project: Project) -> None:
+    def __init__(self, engine: Grading, project: Project) -> None:
         self._engine, self._project, self._automation = engine, project, Automation(engine)
         self._weigher = Weigher(engine, self._automation)
 

@@ -10,6 +10,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from soundproof.batch import Observer
 from soundproof.batch.journal import Journal
@@ -26,6 +27,9 @@ from soundproof.tasks.validate.examine import CONTROL, Examiner, engine_tasks
 from soundproof.tasks.validate.finding import Finding, GraderFault, LeftOut
 from soundproof.tasks.validate.lint import check_rubric_task, fix_finished_holes
 from soundproof.tasks.validate.weigh import weighted
+
+if TYPE_CHECKING:
+    from soundproof.integrations.ray.examiner import ClusterExaminer
 
 
 @dataclass
@@ -106,7 +110,7 @@ class _Run:
         todo = [task for task in tasks if task.id not in result.findings]
         # A context sorts after those that it continues, and next to the others with its header.
         lean = sorted((t for t in todo if t.kind == "lean"), key=lambda t: t.context or t.challenge or "")
-        examiner = Examiner(self._engine, load_project(project)) if lean else None
+        examiner = self._examiner(project) if lean else None
         if examiner:
             examiner.check_grader()
         if overwrite:
@@ -119,7 +123,16 @@ class _Run:
             self._examine_all(examiner, lean, digests)
         return result
 
-    def _examine_all(self, examiner: Examiner, tasks: list[Task], digests: dict[str, str]) -> None:
+    def _examiner(self, project: Path | None) -> Examiner | ClusterExaminer:
+        if not (nodes := self._engine._cluster_grader()):
+            return Examiner(self._engine, load_project(project))
+        from soundproof.integrations.ray.examiner import ClusterExaminer
+
+        return ClusterExaminer(nodes.cluster)
+
+    def _examine_all(
+        self, examiner: Examiner | ClusterExaminer, tasks: list[Task], digests: dict[str, str]
+    ) -> None:
         def examine(task: Task) -> Finding:
             try:
                 reference = reference_attempt(task, self._checkout)
@@ -127,7 +140,9 @@ class _Run:
                 return Finding(id=task.id, status="left_out", cause="missing_reference", detail=str(error))
             return examiner.examine(task, reference)
 
-        threads = ThreadPoolExecutor(self._engine.workers, thread_name_prefix="soundproof-validate")
+        # On a cluster the spare ones wait for a node, so those that join later find work.
+        size = self._engine.workers if isinstance(examiner, Examiner) else 2 * self._engine.workers + 256
+        threads = ThreadPoolExecutor(size, thread_name_prefix="soundproof-validate")
         try:
             futures = {threads.submit(examine, task): task.id for task in tasks}
             for future in as_completed(futures):

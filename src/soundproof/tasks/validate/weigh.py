@@ -9,6 +9,7 @@ from pathlib import Path
 from soundproof.credit.weights import with_light_cases
 from soundproof.engine import Engine
 from soundproof.errors import SetupError
+from soundproof.grading import Grading
 from soundproof.kernel.source.commands import split_commands
 from soundproof.kernel.source.lexer import mask, normalise
 from soundproof.task import Attempt, Milestone, Task
@@ -48,7 +49,7 @@ def goals(task: Task) -> Iterator[Task]:
 class Weigher:
     """Safe to call from many threads."""
 
-    def __init__(self, engine: Engine, automation: Automation) -> None:
+    def __init__(self, engine: Grading, automation: Automation) -> None:
         self._engine, self._automation = engine, automation
 
     def faults(self, task: Task) -> tuple[MilestoneFault, ...]:
