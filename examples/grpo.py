@@ -84,7 +84,7 @@ def reinforce(model, tokenizer, engine, tasks, options, callback):
         per_device_train_batch_size=options.batch,
         num_generations=6,
         max_completion_length=PROOF_TOKENS,
-        learning_rate=1e-4,
+        learning_rate=5e-5,
         logging_steps=5,
         seed=options.seed,
         **ON_CPU,
@@ -99,7 +99,7 @@ def main():
     parser.add_argument(
         "--out", type=Path, required=True, help="a folder for curve.json, curve.png and the model"
     )
-    parser.add_argument("--warm", type=int, default=24, help="proofs shown in the warm start")
+    parser.add_argument("--warm", type=int, default=36, help="proofs shown in the warm start")
     parser.add_argument("--steps", type=int, default=60, help="GRPO steps")
     parser.add_argument("--batch", type=int, default=36, help="attempts in a step, in groups of 6")
     parser.add_argument(

@@ -1,8 +1,9 @@
 from collections import Counter
 
 import pytest
+from snippets import snippets
 
-from soundproof import InputError, Task, TaskSampler
+from soundproof import InputError, Task, TaskSampler, write_values
 
 
 def task(name, *needs):
@@ -62,3 +63,13 @@ def test_bad_input(tmp_path):
     }.items():
         with pytest.raises(InputError, match=cause):
             mistake()
+
+
+def test_the_snippet_of_the_manual(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    tasks = [Task(id=name, kind="lean", challenge="theorem t : True := sorry") for name in ("easy", "mixed")]
+    write_values(tmp_path / "tasks.jsonl", tasks, Task)
+    drawn = []
+    exec(snippets("training.md")[0], {"train_on": lambda name: drawn.append(name) or [1, name == "easy"]})
+    assert drawn.count("mixed") > 10 * drawn.count("easy") > 0
+    assert (tmp_path / "sampler.json").exists()
