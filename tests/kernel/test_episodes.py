@@ -10,16 +10,21 @@ from snippets import snippets
 
 from soundproof import Attempt, Engine, Limits
 from soundproof.kernel import episode as episode_module
+from soundproof.kernel.process import Process
 from soundproof.kernel.report import compile_text
 
 CLOCK = "#eval IO.monoNanosNow\n"
 UNCHECKED = "set_option debug.skipKernelTC true\n"
+PANICS = "def f (n : Nat) : Nat := if n = 0 then unreachable! else n\n"
 NAMES = map(str, itertools.count())
 
 
 @pytest.fixture(scope="module")
 def engine():
     tasks = [rig.task(), rig.task("other"), rig.task("brief", limits=Limits(timeout=0.5))]
+    tasks.append(rig.task("panics", f"{PANICS}theorem goal : f 1 = 1 := sorry", metadata={"parent_id": "t"}))
+    hole = {"definition_names": ("answer",), "hole_constraints": {"answer": {"expected": ["4"]}}}
+    tasks.append(rig.task("hidden", "def answer : Nat := sorry\ntheorem goal : answer > 1 := sorry", **hole))
     with Engine(tasks) as engine:
         yield engine
 
@@ -80,6 +85,48 @@ def test_a_lemma_is_checked_again_when_a_definition_under_it_changes(turn):
     rest = "theorem lemma : flag = true := by decide +kernel\ntheorem goal : True := (fun _ => .intro) lemma"
     assert_accepted(turn(f"{UNCHECKED}def base := true\ndef flag := base\n{rest}"))
     assert_rejected(turn(f"{UNCHECKED}def base := false\ndef flag := base\n{rest}"), "kernel_rejected")
+
+
+def test_a_lemma_named_like_a_recursor_is_missed_once_it_is_gone(turn):
+    before = "import Lean\ninductive T | a\n"
+    goal = """
+set_option debug.skipKernelTC true in
+run_meta Lean.addDecl <| .thmDecl {
+  name := `goal, levelParams := [], type := .const ``True []
+  value := .app (.const `T.rec_x []) (.const `T.a []) }"""
+    assert_accepted(turn(f"{before}theorem T.rec_x (_ : T) : True := .intro{goal}"))
+    assert_rejected(turn(f"{before}unsafe axiom T.rec_x (_ : T) : True{goal}"), "kernel_rejected")
+
+
+def test_a_command_that_holds_its_position_is_run_again_where_it_belongs(turn):
+    text = f"{PANICS}theorem goal : f 1 = 1 := by decide"
+    assert_rejected(turn(f"-- Moved.\n{text}", task_id="panics"), "definition_mismatch")
+    assert_accepted(turn(text, task_id="panics"))
+
+
+def test_the_kernels_work_is_kept_neither_for_a_reward_nor_under_a_hidden_answer(engine, turn):
+    def kept():
+        return list(engine._kernel._episodes._idle.values())[-1][0]._accepted
+
+    assert_accepted(turn("def answer : Nat := 4\ntheorem goal : answer > 1 := by decide", task_id="hidden"))
+    assert not kept()
+    assert_accepted(turn(PROOF, for_reward=True))
+    assert not kept()
+    assert_accepted(turn(PROOF))
+    assert kept()
+
+
+def test_a_prover_that_hangs_up_is_not_kept(engine, turn, monkeypatch):
+    pause, pids = Process.pause, []
+
+    def hang_up_first(prover):
+        pids.append(prover.pid)
+        monkeypatch.setattr(prover, "alive", lambda: False)
+        pause(prover)
+
+    monkeypatch.setattr(Process, "pause", hang_up_first)
+    assert_accepted(turn(PROOF))
+    assert pids[0] not in provers(engine)
 
 
 def test_a_lemma_that_an_accepted_proof_did_not_use_is_checked_once_it_is(engine):

@@ -5,9 +5,9 @@ import pytest
 from lean_rig import assert_accepted, assert_rejected, grade
 
 from soundproof import Engine, Limits
-from soundproof.kernel.priming import preamble
+from soundproof.kernel.priming import INDEXERS, preamble
 
-FILLER = "".join(f"def constant{n} : Nat := {n}\n" for n in range(45))
+FILLER = "def constant1 : Nat := 1\n"
 # No attempt may sleep this long, so one is accepted only if the lemma is not run again.
 SLOW = "theorem slow : constant1 = 1 := by\n  sleep 1500\n  rfl\n"
 GOAL = "theorem goal : constant1 = 1 := "
@@ -44,6 +44,7 @@ def test_a_changed_preamble_is_the_attempts_own(engine):
 
 def test_a_preamble_ends_before_the_first_sorry():
     assert preamble(rig.task(), CHALLENGE).strip() == f"{FILLER}{SLOW}".strip()
+    assert preamble(rig.task(), f"open Nat\n{GOAL}sorry") == ""
     assert preamble(rig.task(), f"def hole : Nat := sorry\n{CHALLENGE}") == ""
 
 
@@ -66,3 +67,9 @@ def test_library_search_has_one_index_and_finds_a_contexts_lemmas(engine):
         assert_accepted(verdict)
         assert lemma in verdict.diagnostics[0].text
     assert sum(bool(start.indexes and not start.context) for start in rig.pool_of(engine)._warm) == 1
+
+
+def test_an_index_that_cannot_be_built_costs_no_reward_and_is_not_tried_again(engine, monkeypatch):
+    monkeypatch.setitem(INDEXERS, "rw?", "#eval (IO.Process.exit 1 : IO Unit)")
+    assert_accepted(grade(engine, "Nat.mul_comm a b -- no need for rw?", "plain"))
+    assert [start.indexes for start in rig.pool_of(engine).unprimable] == [("rw?",)]

@@ -76,7 +76,8 @@ class Episode:
         size = self._built.store.size if self._built else 0
         if self._prover:
             prover, warm = self._prover
-            size += _FORK_SIZE + max(usage.private_memory(prover.pid) - warm.parent.memory, 0)
+            size += _FORK_SIZE + prover.used.disk
+            size += max(usage.private_memory(prover.pid) - warm.parent.memory, 0)
         kept = self._accepted[1] if self._accepted else b""
         return size + (len(kept) if isinstance(kept, bytes) else kept.seek(0, os.SEEK_END))
 
@@ -90,6 +91,10 @@ class Episode:
             answer = ask(prover)
             on_failure.pop_all()
         prover.pause()
+        if not prover.alive():
+            # It has hung up, so it may not have been stopped.
+            prover.close()
+            self._prover = None
         return answer
 
     def _drop_accepted(self) -> None:
@@ -117,7 +122,10 @@ class Episodes:
             with self._lock:
                 # Two checks of one episode can run at once.
                 dropped = [self._idle.pop(key)[0]] if key in self._idle else []
-                self._idle[key] = episode, size
+                if size > self._budget:
+                    dropped.append(episode)
+                else:
+                    self._idle[key] = episode, size
                 dropped += self._surplus()
             for each in dropped:
                 each.close()

@@ -27,6 +27,8 @@ from soundproof.submission import BadSubmission, check_files
 from soundproof.task import Attempt, Limits, Task
 from soundproof.verdict import Verdict
 
+# A term can hold its own position, as `panic!` does, and a command that is taken over may have moved.
+_MOVED = ("statement_mismatch", "definition_mismatch")
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
 Appraise = Callable[[Trial, Challenge, Outcome], Outcome]
@@ -76,10 +78,11 @@ class KernelGrader:
             cancelled,
             self._cores,
             attempt.files,
+            for_reward=for_reward,
         )
         kept = nullcontext() if episode is None else self._episodes.use((episode, task.id, task.digest()))
         with trial.timing("total"), self._cores.own(), kept as trial.episode:
-            outcome = self._with_room(trial, appraise, for_reward)
+            outcome = self._with_room(trial, appraise)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
         elif outcome.reason in ("broken_task", "grader_fault", "disputed", "disk_full"):
@@ -128,11 +131,11 @@ class KernelGrader:
         self._episodes.close()
         self.pool.close()
 
-    def _with_room(self, trial: Trial, appraise: Appraise | None, for_reward: bool) -> Outcome:
+    def _with_room(self, trial: Trial, appraise: Appraise | None) -> Outcome:
         """On a full disk no attempt gets a reward, since nulls for the failures alone would raise a mean."""
         try:
             disk.require_room()
-            outcome = self._with_retries(trial, appraise, for_reward)
+            outcome = self._with_retries(trial, appraise)
             if outcome.reason:
                 said = " ".join([outcome.message, *(each.text for each in outcome.diagnostics)])
                 if trial.episode and disk.is_blamed(said):
@@ -144,7 +147,7 @@ class KernelGrader:
             return Outcome("disk_full", str(error))
         return outcome
 
-    def _with_retries(self, trial: Trial, appraise: Appraise | None, for_reward: bool) -> Outcome:
+    def _with_retries(self, trial: Trial, appraise: Appraise | None) -> Outcome:
         if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
             return Outcome("resource_limit", f"the attempt is longer than {trial.limits.attempt_mb} MB")
         if trial.files:
@@ -158,7 +161,8 @@ class KernelGrader:
                 with trial.timing("challenge"):
                     challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
                 outcome = trial.run(challenge)
-                if for_reward and outcome.reason is None and trial.episode and trial.episode.reused:
+                doubtful = outcome.reason in _MOVED if outcome.reason else trial.for_reward
+                if doubtful and trial.episode and trial.episode.reused:
                     trial.episode.start_afresh()
                     outcome = trial.run(challenge)
                 if outcome.reason and appraise:

@@ -21,7 +21,7 @@ from soundproof.scheduler import Preparation
 from soundproof.task import Limits
 
 MAX_IDLE_GUESTS = 2
-MAX_IDLE_PARENTS = 32
+MAX_IDLE_PARENTS = 64
 # A context's parent lives only as long as those that it was forked from, so each link holds memory.
 MAX_CHAIN = 8
 # A context gets a task's time limit once more for each so many characters.
@@ -97,6 +97,8 @@ class Pool:
         self.budget = _machine_memory() // 4 if budget is None else budget
         self._huge_pages = self.budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
         self._scratch = ScratchSpace()
+        self.unprimable: set[Start] = set()
+        """Those whose indexes could not be built, which is too costly to try twice."""
         self._warm: dict[Start, Warm] = {}  # Least recently used first.
         self._lock = threading.Lock()
 

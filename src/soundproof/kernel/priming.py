@@ -12,8 +12,6 @@ INDEXERS = {
     "rw?": "example (a b : Nat) : a + b = b + a := by rw?\n",
 }
 _USES = {"exact?": "exact?", "apply?": "exact?", "rw?": "rw?"}
-# A shorter preamble costs less than a parent of its own.
-_MIN_PREAMBLE = 1000
 _SORRY = re.compile(r"\bsorry\b")
 _CODE = re.compile(
     r"#|\b(?:run_\w+|\w*elab\w*|\w*simproc\w*|\w*initialize|\w*native\w*|unsafe\w*|extern|implemented_by"
@@ -31,11 +29,11 @@ def preamble(task: Task, body: str) -> str:
 
     A parent is not confined, so it gets no text that may come from a policy or that looks like a program.
     """
-    if len(body) < _MIN_PREAMBLE or "parent_id" in task.metadata:
-        return ""
     masked = mask(body)
-    hole = _SORRY.search(masked)
-    starts = (command.start for command in split_commands(body, masked))
-    end = max((start for start in starts if hole and start <= hole.start()), default=0)
-    worth_it = len(" ".join(masked[:end].split())) >= _MIN_PREAMBLE
-    return body[:end] if worth_it and not _CODE.search(body, 0, end) else ""
+    if "parent_id" in task.metadata or not (hole := _SORRY.search(masked)):
+        return ""
+    before = [command for command in split_commands(body, masked) if command.end <= hole.start()]
+    # Without a declaration it costs less than a parent of its own.
+    if not any(command.declarations() for command in before) or _CODE.search(body, 0, before[-1].end):
+        return ""
+    return body[: before[-1].end]

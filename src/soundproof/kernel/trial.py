@@ -4,18 +4,19 @@ import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, Any
 
+from soundproof.feedback import hides_answer
 from soundproof.kernel import imports, priming
 from soundproof.kernel.challenge import BrokenTask, Challenge
 from soundproof.kernel.episode import Episode
 from soundproof.kernel.modules import Builder, Built, Cores, Module, library_headers, read_modules
 from soundproof.kernel.parent import ImportFailed
 from soundproof.kernel.pool import Pool, Start, Warm
-from soundproof.kernel.process import Cancelled, Process
+from soundproof.kernel.process import Cancelled, Died, Process
 from soundproof.kernel.project import Project
 from soundproof.kernel.report import CompileFailed, Report, compile_text, describe, located
 from soundproof.kernel.source import Header, Reading, read_attempt
@@ -63,6 +64,7 @@ class Trial:
     files: Mapping[str, str]
     timings: dict[str, float] = field(default_factory=dict)
     episode: Episode | None = None
+    for_reward: bool = True
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -180,9 +182,12 @@ class Trial:
         """Under the task's own header, a parent that has done ahead what it can for `text`."""
         start = replace(challenge.start, header=header)
         primed = replace(start, indexes=priming.indexes(text), preamble=challenge.preamble)
-        if start == challenge.start and primed != start:
-            with suppress(ImportFailed, CompileFailed, OverLimit):
+        if start == challenge.start and primed != start and primed not in self.pool.unprimable:
+            try:
                 return leases.enter_context(self.pool.lease(primed, challenge.limits, self.cancelled))
+            except (ImportFailed, CompileFailed, OverLimit, Died):
+                if primed.indexes:
+                    self.pool.unprimable.add(primed)
         return self.lease(leases, challenge, start, header)
 
     def lease_judges(self, leases: ExitStack, challenge: Challenge, header: Header) -> Warm:
@@ -230,8 +235,9 @@ class Trial:
     def _judge_again(
         self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm, header: Header
     ) -> Outcome:
-        """As `judge`, but the kernel is spared what it has accepted in this episode."""
-        if not self.episode:
+        """As `judge`, but for feedback the kernel is spared what it has accepted in this episode."""
+        # The time saved would tell a policy that an earlier answer was the expected one.
+        if not self.episode or self.for_reward or hides_answer(self.task):
             return self.judge(challenge, report, hand_over, judges)
         outcome = self.judge(challenge, report, hand_over, judges, self.episode.accepted(header))
         if outcome.reason is None:

@@ -43,7 +43,9 @@ def replay (library : KernelEnv) (declarations : Array Declaration) (check : Nam
 /-- The declarations that the kernel has `checked` before, as they are now and with all that they use. -/
 def unchanged (checked : Std.HashMap Name Declaration) (file : File) (order : Array Declaration) : NameHashSet :=
   order.foldl (init := {}) fun same decl =>
-    let settled (used : Name) := (file.find? used).all fun other => same.contains (nameOf other)
+    -- `find?` takes any `T.rec_…` for a recursor, so only a name that is really declared will do.
+    let settled (used : Name) := (file.find? used).all fun other =>
+      file.byName.contains used && same.contains (nameOf other)
     let own := (partsOf decl).names
     if checked[nameOf decl]? == some decl && (constantsIn (partsOf decl).terms).all fun n => own.contains n || settled n
     then same.insert (nameOf decl) else same
