@@ -141,13 +141,16 @@ def main() -> None:
     parser.add_argument("--only-repl", dest="only", action="store_const", const=["core"], help="--only core")
     args = parser.parse_args()
     workers = args.workers
+    # Otherwise tactics are compiled in the background, in the middle of the timing.
+    os.environ.setdefault("SOUNDPROOF_NATIVE", "1")
     print(f"Lean {load_project(None).toolchain.version}, {workers} workers")
 
     for part, title, make, project in (
         ("core", "Valid core proofs", workloads.core, None),
         ("chains", "Chains of `have` steps", workloads.chains, None),
         ("broken", "Starter proofs with a failing step", workloads.broken, None),
-        ("aesop", "Aesop proofs", workloads.aesop, args.aesop),
+        ("aesop", "One call of `aesop`", workloads.aesop, args.aesop),
+        ("aesop", "Eight calls of `aesop`", workloads.longer_aesop, args.aesop),
     ):
         if part in args.only and (project or part != "aesop"):
             with Race(make(), project) as race:

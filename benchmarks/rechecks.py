@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 from random import Random
 
 from workloads import VARIABLES, step
@@ -40,10 +41,10 @@ def in_files(texts: list[str]) -> Attempt:
     return Attempt(task_id="bare", proof=f"import Submission.M9\n{whole([]).proof}", files=files)
 
 
-def seconds(engine: Engine, attempt: Attempt, episode: str | None, status: str = "accepted") -> float:
+def seconds(engine: Engine, attempt: Attempt, episode: str | None, valid: bool = True) -> float:
     started = time.monotonic()
     told = engine.check(attempt, episode=episode)
-    if told.status != status:
+    if told.status != ("accepted" if valid else "rejected"):
         raise SystemExit(f"a re-check went wrong: {told.text}")
     return time.monotonic() - started
 
@@ -57,22 +58,25 @@ def shares() -> dict[str, float]:
     with Engine([Task(id="bare", kind="lean", challenge=f"{GOAL} sorry"), *given]) as engine:
         seconds(engine, whole(lemmas(-1)), None)
 
-        def turns(form: Callable[[list[str]], Attempt], first: str, status: str, seed: int) -> float:
-            texts, episode = lemmas(seed), f"{form.__name__} {first} {seed}"
-            before = seconds(engine, form(edited(texts, first)), episode, status)
-            return seconds(engine, form(edited(texts, "have : b ≠ 0 := by omega")), episode) / before
+        def turns(form: Callable[[list[str]], Attempt], first: str, second: str, seed: int) -> float:
+            texts, episode = lemmas(seed), f"{form.__name__} {first} {second} {seed}"
+            before, after = (
+                seconds(engine, form(edited(texts, tactic)), episode, "fail" not in tactic)
+                for tactic in (first, second)
+            )
+            return after / before
 
         def preamble(seed: int) -> float:
             engine.grade(Attempt(task_id=f"given{seed}", proof="sorry"))
             texts = lemmas(seed)
             return seconds(engine, whole(texts, f"given{seed}"), None) / seconds(engine, whole(texts), None)
 
+        added = "have : b ≠ 0 := by omega"
         ways: dict[str, Callable[[int], float]] = {
-            f"the last of {LEMMAS} lemmas edited": lambda seed: turns(whole, "skip", "accepted", seed),
-            "the same, where the first check failed there": lambda seed: turns(
-                whole, "fail", "rejected", seed
-            ),
-            "the same lemmas in 10 files": lambda seed: turns(in_files, "skip", "accepted", seed),
+            f"the last of {LEMMAS} lemmas edited": partial(turns, whole, "skip", added),
+            "the same, failing there both times": partial(turns, whole, "fail", f"({added}); fail"),
+            "the same, failing only the first time": partial(turns, whole, "fail", added),
+            "the same lemmas in 10 files": partial(turns, in_files, "skip", added),
             "the same lemmas as the task's preamble": preamble,
         }
         return {name: statistics.median(map(way, range(ROUNDS))) for name, way in ways.items()}

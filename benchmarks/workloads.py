@@ -90,13 +90,31 @@ _FOR_AESOP = [
 _OPENINGS = ("", "intros; ", "skip; ", "clear unused; ")
 
 
+_AESOP_VARIABLES = "(p q r : Prop) (P Q : Nat → Prop) (xs ys : List Nat) (unused : Nat)"
+
+
+def _aesop_claim(random: Random, number: int) -> str:
+    atoms = dict(zip("pqr", random.sample(["p", "q", "r", f"P {number}", f"Q {number}"], 3), strict=True))
+    return _FOR_AESOP[number % len(_FOR_AESOP)].format(**atoms)
+
+
 def aesop(count: int = 96) -> list[Case]:
     """Propositions, quantifiers and lists, each closed by one call of `aesop`."""
     random, cases = Random(3), []
-    variables = "(p q r : Prop) (P Q : Nat → Prop) (xs ys : List Nat) (unused : Nat)"
     for number in range(count // len(_OPENINGS)):
-        atoms = dict(zip("pqr", random.sample(["p", "q", "r", f"P {number}", f"Q {number}"], 3), strict=True))
-        claim = _FOR_AESOP[number % len(_FOR_AESOP)].format(**atoms)
-        theorem = f"import Aesop\ntheorem goal{number} {variables} : {claim} := by"
+        theorem = (
+            f"import Aesop\ntheorem goal{number} {_AESOP_VARIABLES} : {_aesop_claim(random, number)} := by"
+        )
         cases += [_case(f"aesop/{number}", f"{theorem} sorry", f"{theorem} {o}aesop") for o in _OPENINGS]
+    return cases
+
+
+def longer_aesop(count: int = 48) -> list[Case]:
+    """Conjunctions of eight such claims, with a call for each."""
+    random, cases, parts = Random(4), [], len(_FOR_AESOP)
+    for number in range(count // len(_OPENINGS)):
+        claim = " ∧ ".join(f"({_aesop_claim(random, number * parts + at)})" for at in range(parts))
+        theorem = f"import Aesop\ntheorem goal {_AESOP_VARIABLES} : {claim} := by"
+        split = f"refine ⟨{', '.join(['?_'] * parts)}⟩ <;> aesop"
+        cases += [_case(f"aesop/{number}", f"{theorem} sorry", f"{theorem} {o}{split}") for o in _OPENINGS]
     return cases

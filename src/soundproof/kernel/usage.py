@@ -12,6 +12,7 @@ from soundproof.task import Limits
 
 MAX_THREADS = 128
 MAX_FILES = 1000
+_SIZE = re.compile(r"\n(\w++):\s++(\d++) kB")
 _TICKS = os.sysconf("SC_CLK_TCK")
 
 
@@ -68,9 +69,7 @@ def _stat(path: str) -> list[str]:
 
 def memory(pid: int) -> dict[str, int]:
     """The sizes in `/proc/PID/status`, in bytes."""
-    return {
-        name: int(kb) * 1024 for name, kb in re.findall(r"(\w+):\s+(\d+) kB", _read(f"/proc/{pid}/status"))
-    }
+    return {name: int(kb) * 1024 for name, kb in _SIZE.findall(_read(f"/proc/{pid}/status"))}
 
 
 def private_memory(pid: int) -> int:
