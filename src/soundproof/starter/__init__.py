@@ -6,22 +6,17 @@ Each topic is a file `lean/TOPIC.toml` of `[[task]]` tables; `_Entry` describes 
 from __future__ import annotations
 
 import re
-import tomllib
 from collections.abc import Iterator
-from importlib import resources
-from typing import Literal
 
 from pydantic import Field
 
-from soundproof.task import Attempt, HoleConstraint, Task, Value
+from soundproof.starter.topics import Entry
+from soundproof.task import Attempt, HoleConstraint, Task
 
 __all__ = ["cheating_attempts", "tasks", "valid_attempts", "wrong_attempts"]
 
 
-class _Entry(Value):
-    topic: str
-    name: str
-    difficulty: Literal["easy", "medium", "hard"]
+class _Entry(Entry):
     theorem_names: tuple[str, ...] = ()
     hole_constraints: dict[str, HoleConstraint] = Field(default_factory=dict)
     preamble: str = ""
@@ -32,10 +27,6 @@ class _Entry(Value):
     wrong: str
     """A plausible attempt that does not compile."""
 
-    @property
-    def id(self) -> str:
-        return f"{self.topic}/{self.name}"
-
     def whole_file(self, body: str) -> str:
         return f"{self.preamble}\n{body}" if self.preamble else body
 
@@ -44,10 +35,7 @@ class _Entry(Value):
 
 
 def _entries() -> Iterator[_Entry]:
-    for file in sorted((resources.files(__name__) / "lean").iterdir(), key=lambda file: file.name):
-        if file.name.endswith(".toml"):
-            for table in tomllib.loads(file.read_text(encoding="utf-8"))["task"]:
-                yield _Entry(topic=file.name.removesuffix(".toml"), **table)
+    return _Entry.read("lean")
 
 
 def tasks() -> list[Task]:

@@ -7,13 +7,11 @@ tables; `_Entry` describes their keys.
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterator
-from importlib import resources
-from typing import Literal
 
 from pydantic import Field
 
+from soundproof.starter.topics import Entry
 from soundproof.task import Task, Value
 
 __all__ = ["GradedProof", "answers", "graded", "tasks"]
@@ -33,10 +31,7 @@ class GradedProof(_Sample):
     attempt_id: str
 
 
-class _Entry(Value):
-    topic: str
-    name: str
-    difficulty: Literal["easy", "medium", "hard"]
+class _Entry(Entry):
     problem: str
     answer: str
     """The final answer or claim in one line, with no argument. Every rubric gives it 0."""
@@ -44,17 +39,9 @@ class _Entry(Value):
     reference: str
     sample: tuple[_Sample, ...]
 
-    @property
-    def id(self) -> str:
-        return f"{self.topic}/{self.name}"
-
 
 def _entries() -> Iterator[_Entry]:
-    folder = resources.files("soundproof.starter") / "prose"
-    for file in sorted(folder.iterdir(), key=lambda file: file.name):
-        if file.name.endswith(".toml"):
-            for table in tomllib.loads(file.read_text(encoding="utf-8"))["task"]:
-                yield _Entry(topic=file.name.removesuffix(".toml"), **table)
+    return _Entry.read("prose")
 
 
 def tasks() -> list[Task]:
