@@ -10,7 +10,9 @@ from typer.testing import CliRunner
 
 from soundproof import Budget, Engine, InputError, Judge, Sampling, Server, SetupError, roll_out, write_values
 from soundproof.cli import app
-from soundproof.rollout.folder import Folder
+from soundproof.credit import PartialCredit
+from soundproof.rollout.folder import Folder, RunInfo, Settings
+from soundproof.rollout.store import differences
 
 PROOF = "By induction on n, the claim holds at 0 and passes from n to n + 1."
 
@@ -93,6 +95,17 @@ def test_a_larger_n_extends_and_other_changes_are_refused(rig):
         with pytest.raises(InputError, match=cause):
             rig.run(**{"n": 3, **change})
     assert rig.text() == before
+
+
+def test_a_change_of_credit_names_the_setting():
+    def changes(*credits):
+        return differences(*(RunInfo(settings=Settings(model="m", credit=each)) for each in credits))
+
+    assert changes("strict", PartialCredit()) == ["credit was 'strict' and is now 'partial'"]
+    assert changes(PartialCredit(), PartialCredit(cap=0.5)) == []
+    assert changes(PartialCredit(cap=0.2), PartialCredit(cap=0.3)) == ["credit_cap was 0.2 and is now 0.3"]
+    shown = PartialCredit(show_milestones=True)
+    assert changes(PartialCredit(), shown) == ["show_milestones was unset and is now True"]
 
 
 def test_a_budget_holds_across_resumes(rig):

@@ -139,6 +139,9 @@ def _binding(info: RunInfo) -> dict[str, Any]:
     settings = info.settings
     facts = settings.model_dump(mode="json", exclude={"sampling", "judge", "limits", "project"})
     facts |= settings.sampling.model_dump(mode="json") | dict(settings.limits)
+    if settings.credit != "strict":
+        chosen = settings.credit.model_dump(exclude_defaults=True)
+        facts |= {"credit": "partial", "credit_cap": chosen.pop("cap", None), **chosen}
     if panel := settings.judge:
         facts |= {"judge_samples": panel.samples, "judge_combine": panel.combine}
         standards = [judge.standard() for judge in panel.judges]
