@@ -9,6 +9,7 @@ import lean_rig as rig
 import pytest
 from scripted_judge import Reply, ScriptedJudge
 from serving import Server, events, result, secrets_header, write_tasks
+from snippets import snippets
 
 RUBRIC, REFERENCE, ANALYSIS, NOTE = "RUBRIC-heron", "REFERENCE-otter", "ANALYSIS-lynx", "NOTE-ibis"
 KEY, TOKEN, EXPECTED = "sk-client-marten", "token-stoat", "918273645546372"
@@ -107,6 +108,14 @@ def test_a_fineproofs_client_works_unchanged(server, judge, variant):
     assert "Score: 5/7" in output.blocks[0].text
     assert (output.metadata["task_id"], output.metadata["score"]) == ("0", 5)
     assert [request.headers["Authorization"] for request in judge.requests] == [f"Bearer {KEY}"]
+
+
+def test_the_manuals_episode_runs(server, judge, monkeypatch):
+    for name in "OPENREWARD_API_URL", "OPENREWARD_SESSION_URL":
+        monkeypatch.setenv(name, server.url)
+    [code], names = snippets("serve.md"), {}
+    exec(code.replace("http://127.0.0.1:8080", server.url).replace("TOKEN", TOKEN), names)
+    assert asyncio.run(names["episode"]("By parity.", KEY)) == 5 / 7
 
 
 def test_the_clients_copy_of_a_task_is_not_trusted(server, judge):
@@ -211,6 +220,13 @@ def test_grade_returns_verdicts_in_order(server, judge):
     assert [verdict["reward"] for verdict in verdicts] == [5 / 7, 1, None, 0, 0]
     assert server.metric("soundproof_judge_tokens_total") >= 110
     assert server.grade(("0", "By parity.")).json()["verdicts"][0]["reason"] == "missing_key"
+
+
+@pytest.mark.parametrize("path", ["/v1/grade", "/v1/check", "/api/check"])
+def test_a_body_sent_as_a_form_is_told_to_be_json(server, path):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}  # What `curl -d` sends.
+    response = server.http.post(path, content='{"attempts": []}', headers=form)
+    assert response.status_code == 422 and "Content-Type: application/json" in response.json()["detail"]
 
 
 def test_tasks_are_listed_in_pages(server):

@@ -80,6 +80,8 @@ async def _explain(_: Request, error: Exception) -> AsciiJSON:
     if isinstance(error, HTTPException):
         return AsciiJSON({"detail": error.detail}, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):
+        if isinstance(error.body, bytes):  # FastAPI parses only a body that is declared as JSON.
+            return AsciiJSON({"detail": "send the body with `Content-Type: application/json`"}, 422)
         # FastAPI's own answer would quote the request, keys included.
         return AsciiJSON({"detail": describe_faults(error.errors())}, 422)
     return AsciiJSON({"detail": str(error)}, 400 if isinstance(error, InputError) else 503)
