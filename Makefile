@@ -38,8 +38,9 @@ test-install: setup
 
 test-integrations: $(INTEGRATION_TESTS)
 
+# Compiling only what is imported is much quicker than letting pip compile everything.
 $(INTEGRATION_TESTS): test-%: $(VENVS)/%/.installed
-	$(VENVS)/$*/bin/python -P -m pytest tests/integrations/$*
+	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE $(VENVS)/$*/bin/python -P -m pytest tests/integrations/$*
 
 lint: setup
 	$(BIN)/ruff check .
@@ -65,5 +66,5 @@ $(VENVS)/verl/.installed: constraints/verl.txt | $(VENVS)/trl/.installed
 
 $(VENVS)/%/.installed: pyproject.toml constraints/%.txt | setup
 	python=$$($(BIN)/python tests/integrations/find_python.py $(INTEGRATION_PYTHON)) && "$$python" -m venv $(@D)
-	$(@D)/bin/pip install --quiet --constraint constraints/$*.txt --editable ".[$*]" pytest pytest-timeout
+	$(@D)/bin/pip install --quiet --no-compile --constraint constraints/$*.txt --editable ".[$*]" pytest pytest-timeout
 	touch $@

@@ -2,8 +2,6 @@ import os
 
 # Set before the Hub's client is imported, here or in a child.
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "TRL_EXPERIMENTAL_SILENCE": "1"}
-# Threads that spin while they wait make a busy machine several times slower.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 import pytest
 
