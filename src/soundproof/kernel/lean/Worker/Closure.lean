@@ -107,8 +107,4 @@ def signature (closed : Closed) : TermElabM (Option String) := withLCtx {} #[] d
     if ← Term.withLevelNames (own ++ declared) (readsAs term type) then return s!"{levels}{binders} : {rest}"
   return none
 
-/-- `theorem NAME … := sorry`, under the conditions of `signature`. -/
-def theoremText (name : String) (closed : Closed) : TermElabM (Option String) :=
-  return (← signature closed).map (s!"theorem {name}{·} := sorry")
-
 end Worker.Closure
