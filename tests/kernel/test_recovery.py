@@ -252,7 +252,7 @@ def test_close_cuts_work_short(stage, tmp_path, monkeypatch):
     with Engine([rig.task(limits=ENDLESS)], workers=1) as engine:
         engine.start()
         if stage == "import":
-            monkeypatch.setattr(rig.pool_of(engine), "_program", silent_program(tmp_path))
+            monkeypatch.setattr(rig.pool_of(engine)._starter, "_program", silent_program(tmp_path))
             begun = engine.submit(rig.attempt())
             rig.wait_for(lambda: set(rig.descendants(os.getpid())) - others)
         elif stage == "prover":
@@ -303,7 +303,8 @@ context, challenge, proof, *library = sys.argv[1:]
 engine = Engine([Task(id="t", kind="lean", context=context, challenge=challenge)], timeout=10000)
 engine.start()
 pool = engine._kernel.pool
-pool.project = replace(pool.project, search_path=(*pool.project.search_path, *map(Path, library)))
+search_path = (*pool.project.search_path, *map(Path, library))
+pool.project = pool._starter._project = replace(pool.project, search_path=search_path)
 engine.grade(Attempt(task_id="t", proof=proof))
 """
 

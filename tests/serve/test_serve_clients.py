@@ -45,6 +45,8 @@ def rigged(monkeypatch):
         with TestClient(from_address) as http:
             yield http, recorder, threads, engine._threads
             recorder.release.set()
+            # Closing the client under open requests can hang it.
+            threads.shutdown()
 
 
 def waiting(scheduler):

@@ -11,6 +11,11 @@ SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @pytest.fixture(scope="session")
+def lean_set_up():
+    """These tests need no Lean."""
+
+
+@pytest.fixture(scope="session")
 def small():
     """A real base, by name and as a folder in the cache. It is all that these tests download."""
     folder = snapshot_download(SMALL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
