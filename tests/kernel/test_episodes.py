@@ -168,6 +168,14 @@ def test_old_episodes_are_ended(engine, turn, monkeypatch):
     assert rig.wait_for(lambda: not any(map(rig.is_running, before)))
 
 
+def test_an_episode_that_ends_during_a_check_is_not_kept():
+    episodes = episode_module.Episodes(budget=1)
+    with episodes.use("ended") as ended, episodes.use("other") as other:
+        episodes.end("ended")
+    with episodes.use("ended") as first, episodes.use("other") as second:
+        assert (first is ended, second is other) == (False, True)
+
+
 def test_only_a_changed_module_and_those_above_it_are_built_again(turn):
     def build(value):
         files = {

@@ -109,36 +109,40 @@ class Episodes:
     def __init__(self, budget: int) -> None:
         self._budget = budget
         self._idle: dict[object, tuple[Episode, int]] = {}  # Least recently used first.
+        self._busy: dict[Episode, object] = {}  # Those that are to be kept, with their keys.
         self._lock = threading.Lock()
 
     @contextmanager
     def use(self, key: object) -> Iterator[Episode]:
         with self._lock:
             episode, _ = self._idle.pop(key, (Episode(), 0))
+            self._busy[episode] = key
         try:
             yield episode
         finally:
             episode.last_used, size = time.monotonic(), episode.size()
             with self._lock:
-                # Two checks of one episode can run at once.
-                dropped = [self._idle.pop(key)[0]] if key in self._idle else []
-                if size > self._budget:
-                    dropped.append(episode)
+                if self._busy.pop(episode, None) is None or size > self._budget:
+                    dropped = [episode]
                 else:
+                    # Two checks of one episode can run at once.
+                    dropped = [self._idle.pop(key)[0]] if key in self._idle else []
                     self._idle[key] = episode, size
                 dropped += self._surplus()
             for each in dropped:
                 each.close()
 
     def end(self, key: object) -> None:
+        """A check that is running goes on, and nothing of it is kept."""
         with self._lock:
+            self._busy = {episode: own for episode, own in self._busy.items() if own != key}
             idle = self._idle.pop(key, None)
         if idle:
             idle[0].close()
 
     def close(self) -> None:
         with self._lock:
-            everything, self._idle = list(self._idle.values()), {}
+            everything, self._idle, self._busy = list(self._idle.values()), {}, {}
         for episode, _ in everything:
             episode.close()
 

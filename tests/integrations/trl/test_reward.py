@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from lean_rig import wait_for
 
 from soundproof import InputError, write_values
 from soundproof.integrations.trl import ProofReward
@@ -37,6 +38,17 @@ def test_checks_and_submissions_are_limited_and_start_afresh(engine):
         episode.submit_proof("by sorry")
         with pytest.raises(ValueError, match="already submitted"):
             episode.submit_proof("by omega")
+
+
+@pytest.mark.parametrize("end", [lambda each: each.submit_proof("by omega"), lambda each: each.reset("1")])
+def test_a_finished_episode_frees_its_prover(engine, end):
+    episode = ProofReward(engine).environment()
+    episode.reset(task_id="1")
+    asyncio.run(episode.check("by omega"))
+    kept = engine._kernel._episodes._idle
+    key = list(kept)[-1]
+    end(episode)
+    assert wait_for(lambda: key not in kept)
 
 
 _RANK = """

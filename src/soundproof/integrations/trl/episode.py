@@ -5,6 +5,7 @@
 import uuid
 
 from soundproof.connect import Grader
+from soundproof.engine import Engine
 from soundproof.task import Attempt
 
 
@@ -17,6 +18,7 @@ class Episode:
         self.proof: str | None = None
 
     def reset(self, task_id: object = "", **row: object) -> None:
+        self._free_prover()
         self._task_id, self._checks, self.proof = str(task_id), 0, None
         self._name = uuid.uuid4().hex
 
@@ -41,7 +43,13 @@ class Episode:
         """
         self._require_open(proof)
         self.proof = proof
+        self._free_prover()
         return "Submitted. Call no more tools."
+
+    def _free_prover(self) -> None:
+        """A server frees its own, when they are crowded out."""
+        if self._checks and isinstance(self._grader, Engine):
+            self._grader.end_episode(self._task_id, self._name)
 
     def _require_open(self, proof: object) -> None:
         """TRL shows the model the exception."""
