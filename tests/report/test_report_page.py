@@ -17,7 +17,7 @@ def test_figures_filters_sorting_and_refusals(visit, tmp_path):
     labels, values = texts(page, "#headline dt"), texts(page, "#headline strong")
     headline = dict(zip(labels, values, strict=True))
     assert (headline["Mean reward"], headline["pass@1"], headline["Nulls"]) == ("0.500", "50.0%", "14.3%")
-    assert "0: 1 tasks" in texts(page, "svg title")
+    assert "0: 1 task" in texts(page, "svg title")
     assert listed(page) == ["easy", "mixed", "hard", "lost"]
     for order in (["hard", "mixed", "easy", "lost"], ["easy", "mixed", "hard", "lost"]):
         page.get_by_role("button", name="Reward").click()

@@ -9,6 +9,7 @@ from soundproof.audit.agreement import Pair, agreement
 from soundproof.audit.estimate import Estimate
 from soundproof.audit.labelled import LabelledSet, problem_key
 from soundproof.audit.run import Outcome, outcome
+from soundproof.plural import plural
 from soundproof.verdict import Verdict
 
 
@@ -44,7 +45,7 @@ class Calibrating:
         ]
         found, notes = agreement(pairs, seed), list(self._set.notes)
         if len(self._proofs) < len(self._set.proofs):
-            notes.append(f"--limit took {len(self._proofs):,} of {len(self._set.proofs):,} proofs")
+            notes.append(f"--limit took {len(self._proofs):,} of {plural(len(self._set.proofs), 'proof')}")
         return Calibration(
             problems=len({self._keys[attempt.task_id] for attempt in self.attempts}),
             model_labelled=self._set.model_labelled,

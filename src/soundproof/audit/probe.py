@@ -12,6 +12,7 @@ from soundproof.audit.labelled import SHIPPED, is_shipped, problem_key
 from soundproof.audit.run import Outcome, outcome
 from soundproof.audit.tricks import CONTROLS, TRICKS, Subject
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows.row import spell_as
 from soundproof.task import Attempt, Task
 from soundproof.tasks import load_attempts, load_tasks
@@ -93,7 +94,7 @@ class Probing:
             raise InputError(f"there is no trick {unknown[0]!r}; choose from {', '.join(TRICKS)}")
         self._tricks = {name: trick for name, trick in TRICKS.items() if name in tricks or not tricks}
         chosen = sorted(subjects, key=lambda subject: problem_key(subject.task.problem or ""))[:limit]
-        self._notes = [f"--limit took {len(chosen):,} of {len(subjects):,} tasks"] * (
+        self._notes = [f"--limit took {len(chosen):,} of {plural(len(subjects), 'task')}"] * (
             len(chosen) < len(subjects)
         )
         self.tasks = [subject.task for subject in chosen]

@@ -8,6 +8,7 @@ from soundproof.audit.calibrate import Calibration
 from soundproof.audit.estimate import Estimate
 from soundproof.audit.probe import Probe
 from soundproof.audit.run import Outcome
+from soundproof.plural import plural
 
 
 def calibration_lines(report: Calibration) -> list[str]:
@@ -66,7 +67,7 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
 def _run_lines(run: Outcome, problems: int) -> list[str]:
     reasons = ", ".join(f"{reason} {n:,}" for reason, n in run.null_reasons.items())
     return [
-        f"proofs    {run.attempts:,}, of {problems:,} problems",
+        f"proofs    {run.attempts:,}, of {plural(problems, 'problem')}",
         f"nulls     {run.null_share:.2%} ({run.nulls:,} of {run.attempts:,})"
         + (f", left out above: {reasons}. The first: {run.first_error}" if run.nulls else ""),
         f"tokens    {run.prompt_tokens:,} in ({run.cached_tokens:,} cached), "

@@ -10,6 +10,7 @@ from soundproof import starter
 from soundproof.cli import options
 from soundproof.cli.options import say
 from soundproof.engine import Engine
+from soundproof.plural import plural
 from soundproof.starter import examples
 from soundproof.task import Attempt
 
@@ -25,7 +26,7 @@ def demo(lean: options.Lean) -> None:
     with options.make_engine([examples.TASK, *tasks], lean) as engine:
         engine.start()
         surprises = _show_examples(engine)
-        say(f"\n{len(tasks)} starter tasks, {engine.workers} workers:")
+        say(f"\n{len(tasks)} starter tasks, {plural(engine.workers, 'worker')}:")
         for label, (attempts, status) in batches.items():
             surprises += _show_batch(engine, label, attempts, status)
     if surprises:

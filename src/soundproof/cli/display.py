@@ -8,6 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from soundproof.batch import Observer
 from soundproof.cli.options import say
+from soundproof.plural import plural
 
 _ROW_MESSAGES = 100
 _SECONDS_BETWEEN_LOG_LINES = 15
@@ -59,4 +60,4 @@ class Display(Observer):
         if self._on_terminal:
             self._bar.stop()
         if (hidden := self._row_messages - _ROW_MESSAGES) > 0:
-            say(f"{hidden:,} more rows have problems; each `error` verdict gives its cause.", err=True)
+            say(f"Problems in {plural(hidden, 'more row')}; each `error` verdict gives its cause.", err=True)

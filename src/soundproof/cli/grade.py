@@ -14,6 +14,7 @@ from soundproof.cli.display import Display
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
+from soundproof.plural import plural
 from soundproof.tasks import read_tasks
 from soundproof.validity.screen import Audit
 
@@ -45,7 +46,7 @@ def grade(
     except KeyboardInterrupt:
         if display.began:
             again = "Run again without --overwrite" if overwrite else "Run the same command"
-            say(f"Stopped after {batch.summary.total:,} verdicts. {again} to resume.", err=True)
+            say(f"Stopped after {plural(batch.summary.total, 'verdict')}. {again} to resume.", err=True)
         raise
     if not summary.total:
         say(f"warning: {attempts} holds no attempts", err=True)

@@ -17,6 +17,7 @@ from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows import is_text, read_text
 from soundproof.rows.text import NOT_TEXT
 from soundproof.rows.values import explain
@@ -174,10 +175,12 @@ def _summarise(out: Path, tally: "Tally") -> None:
     from soundproof.runs.summary import summary_lines
 
     say("\n".join(summary_lines([Run(out)])))
-    say(f"{tally.passed:,} of {tally.graded:,} graded samples passed, with {tally.nulls:,} nulls, in {out}")
+    nulls = plural(tally.nulls, "null")
+    say(f"{tally.passed:,} of {tally.graded:,} graded samples passed, with {nulls}, in {out}")
     if tally.failures:
-        say(f"{tally.failures:,} samples failed; the last time, {tally.last_failure}.", err=True)
+        say(f"{plural(tally.failures, 'sample')} failed; the last time, {tally.last_failure}.", err=True)
     if tally.failures or tally.nulls:
         say("Run the same command to retry the failed samples and the nulls.", err=True)
     if tally.over_budget:
-        say(f"The budget ran out with {tally.over_budget:,} samples to go. Raise it to resume.", err=True)
+        left = plural(tally.over_budget, "sample")
+        say(f"The budget ran out with {left} to go. Raise it to resume.", err=True)

@@ -17,6 +17,7 @@ from soundproof.cli.judging import Judging
 from soundproof.cli.options import guarded, say
 from soundproof.cli.report import open_runs
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows import write_values
 from soundproof.task import Task, Value
 from soundproof.tasks import load_tasks
@@ -79,7 +80,8 @@ def difficulty(
         say("warning: this run stopped at each first success, which biases its means", err=True)
     write_values(out, chosen, Task)
     unmeasured = sum(not opened.rewards.get(task.id) for task in given)
-    say(f"Wrote {len(chosen):,} of {len(given):,} tasks to {out}. Not measured by this run: {unmeasured:,}.")
+    share = f"{len(chosen):,} of {plural(len(given), 'task')}"
+    say(f"Wrote {share} to {out}. Not measured by this run: {unmeasured:,}.")
 
 
 def export(
@@ -179,7 +181,7 @@ def _write(out: Path, values: Iterable[Value], model: type[Value]) -> None:
             yield value
 
     write_values(out, counted(), model)
-    say(f"Wrote {count:,} rows to {out}")
+    say(f"Wrote {plural(count, 'row')} to {out}")
 
 
 def _counter(verb: str) -> Callable[[int], None]:

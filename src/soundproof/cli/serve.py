@@ -16,6 +16,7 @@ from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
 from soundproof.errors import InputError, SetupError
+from soundproof.plural import plural
 from soundproof.rows.values import explain
 from soundproof.serve import ServerLimits
 from soundproof.task import Limits, Task
@@ -86,7 +87,7 @@ def serve(
         _warn_of_gaps(engine)
         kinds = Counter(task.kind for task in engine.tasks.values())
         served = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-        what = f"{served} tasks" if served else "Kimina's routes"
+        what = plural(served, "task") if served else "Kimina's routes"
         app = create_app(engine, token=token, limits=limits, kimina_strict=kimina_strict)
         gc.freeze()
         gc.enable()
@@ -107,7 +108,7 @@ def _usable(path: str) -> Iterable[Task]:
     for row in found.bad_rows[:_ROW_MESSAGES]:
         say(f"warning: not served: {row}", err=True)
     if (hidden := len(found.bad_rows) - _ROW_MESSAGES) > 0:
-        say(f"warning: {hidden:,} more rows are not served", err=True)
+        say(f"warning: {plural(hidden, 'more row')} not served", err=True)
     if not found.tasks:
         raise InputError(f"{path} holds no usable task")
     return found.tasks.values()

@@ -12,6 +12,7 @@ import typer
 
 from soundproof.cli.options import say
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows.write import is_parquet, write_values
 from soundproof.task import Task
 from soundproof.tasks.comparator_config import read_whole
@@ -132,7 +133,7 @@ def _describe(repeat: Repeat) -> str:
 
 
 def _summary(result: Imported, *, compared: bool) -> str:
-    lines = [("read", f"{result.rows:,} rows of {result.name}, as {result.format}")]
+    lines = [("read", f"{plural(result.rows, 'row')} of {result.name}, as {result.format}")]
     for label, repeats in [("duplicates", result.duplicates), *[("overlap", result.overlap)] * compared]:
         exact = sum(repeat.exact for repeat in repeats)
         lines.append((label, f"{exact:,} exact, {len(repeats) - exact:,} near"))

@@ -11,6 +11,7 @@ from soundproof.cli.compiling import Compiling
 from soundproof.cli.options import say
 from soundproof.cli.tasks_milestones import Out, Tasks, check_output, run_on_file
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows import write_values
 from soundproof.task import Task
 from soundproof.tasks import load_tasks
@@ -21,7 +22,7 @@ def ladder(tasks: Tasks, out: Out, compiling: Compiling) -> None:
     from soundproof.credit.derive.ladder import NOTE, make_ladders
 
     def summary(given: list[Task], made: list[Task]) -> str:
-        return f"made {len(made) - len(given):,} rungs below {len(given):,} tasks"
+        return f"made {plural(len(made) - len(given), 'rung')} below {plural(len(given), 'task')}"
 
     run_on_file(make_ladders, tasks, out, compiling.lean(), NOTE, summary)
 
@@ -42,4 +43,4 @@ def holdout(
         check_output(out, tasks)
     for out, side in zip((train, test), hold_out(load_tasks(tasks), share, seed=seed), strict=True):
         write_values(out, side, Task)
-        say(f"{len(side):,} tasks in {out}")
+        say(f"{plural(len(side), 'task')} in {out}")

@@ -15,6 +15,7 @@ from soundproof.cli.compiling import Compiling
 from soundproof.cli.display import Display
 from soundproof.cli.options import say
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows.write import is_parquet, write_values
 from soundproof.task import Task
 from soundproof.tasks.read import read_tasks
@@ -37,7 +38,8 @@ def milestones(
 
     def summary(given: list[Task], made: list[Task]) -> str:
         added = [len(new.milestones) - len(old.milestones) for old, new in zip(given, made, strict=True)]
-        return f"added {sum(added):,} milestones to {sum(map(bool, added)):,} of {len(made):,} tasks"
+        share = f"{sum(map(bool, added)):,} of {plural(len(made), 'task')}"
+        return f"added {plural(sum(added), 'milestone')} to {share}"
 
     lean = compiling.lean()
     run_on_file(partial(add_milestones, with_definitions=with_definitions), tasks, out, lean, NOTE, summary)

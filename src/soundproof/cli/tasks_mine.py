@@ -9,6 +9,7 @@ import typer
 
 from soundproof.cli.options import say
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows.write import is_parquet, write_values
 from soundproof.task import Task
 from soundproof.tasks.mine import mine_tasks
@@ -32,7 +33,7 @@ def mine(
     mined = mine_tasks(project, module or ())
     for warning in mined.warnings:
         say(f"warning: {warning}", err=True)
-    say(f"{'found':<12} {mined.found:,} theorems in {mined.modules:,} modules")
+    say(f"{'found':<12} {plural(mined.found, 'theorem')} in {plural(mined.modules, 'module')}")
     for cause, count in mined.skipped.most_common():
         say(f"{'skipped':<12} {count:,} {cause}")
     if not mined.found:

@@ -13,6 +13,7 @@ from soundproof.cli import options
 from soundproof.cli.compiling import Compiling
 from soundproof.cli.options import say
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows.write import is_parquet
 
 if TYPE_CHECKING:
@@ -75,9 +76,9 @@ def data(
             raise
     _summarise(tally, out, time.monotonic() - started)
     if prefix_tasks:
-        say(f"{'prefixes':<12} {tally.prefixes:,} tasks in {prefix_tasks}")
+        say(f"{'prefixes':<12} {plural(tally.prefixes, 'task')} in {prefix_tasks}")
     if problems:
-        say(f"{len(problems):,} rows could not be read", err=True)
+        say(f"{plural(len(problems), 'row')} could not be read", err=True)
     if plan.rows and len(tally.rows) < plan.rows:
         say(f"warning: the sources give fewer than {plan.rows:,} rows", err=True)
     raise typer.Exit(2 if problems else 1 if tally.disagreements else 0)
@@ -91,7 +92,7 @@ def _summarise(tally: Tally, out: Path, seconds: float) -> None:
             f"{each['place']}: labelled "
             + (f"valid, but Lean says: {why}" if each["given"] else "invalid, but it compiles")
         )
-    say(f"{'rows':<12} {counts['rows']:,} on {counts['theorems']:,} theorems, in {out}")
+    say(f"{'rows':<12} {counts['rows']:,} on {plural(counts['theorems'], 'theorem')}, in {out}")
     say(f"{'valid':<12} {counts['valid']:,} ({counts['valid'] / counts['rows']:.1%})")
     say(f"{'compiled':<12} {tally.compiled:,} files, {tally.compiled / seconds:.1f} a second")
     for cause, count in tally.dropped.most_common():

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, pstdev
 
+from soundproof.plural import plural
 from soundproof.runs.numbers import Json, compare, statistics
 from soundproof.runs.run import Run
 
@@ -39,7 +40,7 @@ def _share(label: str, part: int, whole: int, noun: str) -> Json:
 def of_run(run: Run) -> Json:
     found = statistics(run)
     curve = found["pass_at_k"]
-    about = [f"{found['tasks']:,} tasks", f"{found['attempts']:,} attempts"]
+    about = [plural(found["tasks"], "task"), plural(found["attempts"], "attempt")]
     if info := run.info:
         about = [info.settings.model, *about, *(f"{name} {each}" for name, each in info.versions.items())]
         about += ["stopped at each first success, which biases the mean"] * info.settings.stop_at_success

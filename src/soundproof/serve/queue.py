@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 from fastapi import HTTPException
 
 from soundproof.engine import Engine
+from soundproof.plural import plural
 from soundproof.rubric import Secrets
 from soundproof.scheduler import current_client
 from soundproof.serve.metrics import Metrics
@@ -57,7 +58,7 @@ class GradingQueue:
             raise HTTPException(413, f"{count:,} attempts are more than the {self.size:,} that fit at once")
         client = current_client()
         if not self._has_room(client, count):
-            raise self.busy(f"the queue is full, with {self.pending:,} attempts")
+            raise self.busy(f"the queue is full, with {plural(self.pending, 'attempt')}")
 
         def release(work: asyncio.Task[T]) -> None:
             self.pending -= count

@@ -12,6 +12,7 @@ import numpy as np
 from filelock import FileLock, Timeout
 
 from soundproof.errors import InputError, SetupError
+from soundproof.plural import plural
 from soundproof.rows import read_text
 from soundproof.rows.write import replacing
 
@@ -166,7 +167,8 @@ def _split(
         if theorems < fewest_theorems or min(valid, invalid) < fewest_rows:
             raise InputError(
                 f"{data} is too small: its {name} split has {valid} valid and {invalid} invalid rows on "
-                f"{theorems} theorems, and needs {fewest_rows} of each on {fewest_theorems} theorems"
+                f"{plural(theorems, 'theorem')}, and needs {fewest_rows} of each "
+                f"on {fewest_theorems} theorems"
             )
     return parts["train"], parts["calibration"]
 

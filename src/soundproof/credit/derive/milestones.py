@@ -14,6 +14,7 @@ from soundproof.batch import Observer
 from soundproof.credit.derive.reader import Anatomy, Reader, Unusable, derive_all, noted
 from soundproof.credit.weights import SPECIAL_CASE, with_light_cases
 from soundproof.engine import Sandbox
+from soundproof.plural import plural
 from soundproof.task import Milestone, Task
 
 NOTE = "milestones_note"
@@ -64,7 +65,7 @@ def _add(task: Task, reader: Reader, with_definitions: bool) -> list[Task]:
     added = tuple(each for each in weighed[len(task.milestones) :] if each.weight)
     dropped = Counter((part.kind, part.dropped) for part in anatomy.parts if part.kind != "case")
     notes = [
-        f"left out {count} {kind}{'s' * (count > 1)} that {_LEFT_OUT[why]}"
+        f"left out {plural(count, kind)} that {_LEFT_OUT[why]}"
         for (kind, why), count in dropped.items()
         if why in _LEFT_OUT
     ]

@@ -22,6 +22,7 @@ from soundproof.kernel.project import Project
 from soundproof.kernel.sandbox import MB, Confinement
 from soundproof.kernel.source import Header
 from soundproof.kernel.usage import OverLimit
+from soundproof.plural import plural
 from soundproof.task import Limits
 
 Setting = Literal["off", "auto", "first"]
@@ -135,7 +136,7 @@ class Starter:
             if choice.unusable:
                 self._warn(
                     "stale",
-                    f"Some tactics may stay interpreted: {len(choice.unusable)} modules, such as "
+                    f"Some tactics may stay interpreted: {plural(len(choice.unusable), 'module')}, such as "
                     f"{choice.unusable[0]}, have no C file that matches Lake's trace of their build. "
                     f"Run `lake build` in {self._project.root}.",
                 )
@@ -144,7 +145,7 @@ class Starter:
             compiler = Compiler(self._project.toolchain, cancelled)
             if new := compiler.uncompiled(choice.sources):
                 print(
-                    f"Compiling tactics to native code, once: {len(new)} modules, "
+                    f"Compiling tactics to native code, once: {plural(len(new), 'module')}, "
                     f"{sum(each.size for each in new) / MB:.1f} MB of C ({VARIABLE}=0 turns this off)...",
                     file=sys.stderr,
                 )

@@ -44,7 +44,7 @@ function difficultyChart(means) {
   const step = (PLOT.right - PLOT.left) / 13;
   const left = (i) => PLOT.left + step * (i + (i > 0) / 2 + (i > 10) / 2);
   const width = (step - 3) / series.length;
-  const describe = (n, i, run) => `${letter(run)}${names[i]}: ${count(n)} tasks`;
+  const describe = (n, i, run) => `${letter(run)}${names[i]}: ${count(n)} task${n === 1 ? "" : "s"}`;
   const bars = series.map((counts, run) => counts.map((n, i) => {
     const y = plotY(n / top);
     const shape = { x: left(i) + 1.5 + run * width, y, width, height: PLOT.bottom - y, rx: 2 };

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows import is_text, write_values
 from soundproof.task import Task
 from soundproof.tasks.harbor.settings import HarborSettings, json_text
@@ -87,9 +88,13 @@ def export_harbor(
         example = ".".join(min(sliced.modules))
         result.warnings.append(f"tasks import {example}, which the image lacks; give --project")
     if exposed := sum(row.original_in_image for row in rows):
-        result.warnings.append(f"the agent can read the original proof of {exposed:,} tasks; see README.md")
+        result.warnings.append(
+            f"the agent can read the original proof of {plural(exposed, 'task')}; see README.md"
+        )
     if unchecked := sum(row.kind == "lean" and row.validation == "not validated" for row in rows):
-        result.warnings.append(f"{unchecked:,} Lean tasks have not been through `soundproof tasks validate`")
+        result.warnings.append(
+            f"`soundproof tasks validate` has not checked {plural(unchecked, 'Lean task')}"
+        )
     return result
 
 

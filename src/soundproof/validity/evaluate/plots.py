@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.rows.write import replacing
 from soundproof.validity.evaluate.metrics import BINS, bin_of
 from soundproof.validity.evaluate.report import MODEL, Evaluation
@@ -27,7 +28,7 @@ def plot(found: Evaluation, path: Path) -> None:
     _spread(figure.add_subplot(grid[1, 1], sharex=reliability), found)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
-    title = f"{found.overall.rows:,} attempts at {found.overall.theorems:,} theorems"
+    title = f"{plural(found.overall.rows, 'attempt')} at {plural(found.overall.theorems, 'theorem')}"
     if found.seen_theorems:
         figure.suptitle(f"{title}, {found.seen_theorems:,} OF THEM SEEN IN TRAINING", color="#b00020")
     else:

@@ -10,6 +10,7 @@ import numpy as np
 
 from soundproof.audit.estimate import Estimate
 from soundproof.errors import InputError
+from soundproof.plural import plural
 from soundproof.validity.evaluate import metrics
 from soundproof.validity.evaluate.baselines import Examples, Prediction, baselines
 from soundproof.validity.evaluate.metrics import Figure, Flags
@@ -64,7 +65,7 @@ def evaluate(model: Model, tested: Sequence[Labelled], others: Sequence[Labelled
         if learning := _for_baselines(model.card, tested, others):
             predictions |= baselines(*learning, texts)
     except MemoryError:
-        raise InputError(f"ran out of memory on {len(texts):,} rows; test fewer") from None
+        raise InputError(f"ran out of memory on {plural(len(texts), 'row')}; test fewer") from None
     theorems = np.array([row.theorem for row in tested], dtype=object)
 
     def scores(chosen: Flags, whole: bool = True) -> Scores:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from soundproof.audit.estimate import Estimate
 from soundproof.audit.show import table
+from soundproof.plural import plural
 from soundproof.validity.evaluate.report import MODEL, Evaluation, Scores
 
 _TITLES = {
@@ -40,7 +41,7 @@ def _whole(title: str, scores: Scores) -> list[str]:
     unbeaten = ", ".join(name for name, lead in leads.items() if not (lead.low or 0) > 0)
     outcome = f"is not shown to beat: {unbeaten}" if unbeaten else "beats every baseline"
     return [
-        f"{title}: {scores.rows:,} rows of {scores.theorems:,} theorems, "
+        f"{title}: {plural(scores.rows, 'row')} of {plural(scores.theorems, 'theorem')}, "
         f"{scores.valid / scores.rows:.1%} valid",
         *table(rows),
         *([f"In macro F1, the model {outcome}."] if leads else []),
