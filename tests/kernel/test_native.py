@@ -1,10 +1,12 @@
 """A project's tactics as native code. A tactic of `tests/native` tells how it is being run."""
 
 import os
+import re
 import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import lean_rig as rig
@@ -14,6 +16,7 @@ from grading import Grading, expect
 from soundproof.cli.doctor import _examine_native
 from soundproof.errors import InputError
 from soundproof.kernel.native import choose, library, record, starter
+from soundproof.kernel.parent import Parent
 from soundproof.kernel.project import load_project
 from soundproof.kernel.source import Header, Import
 
@@ -83,6 +86,28 @@ def test_tactics_run_natively_with_the_same_initializers(root, monkeypatch, caps
     assert gauge_once(root) == ("interpreted", "1", INITIALIZERS)
     assert not warnings(caplog)
     assert "Compiling" not in capsys.readouterr().err
+
+
+def test_the_smaller_modules_are_copied_whole_and_within_the_room(root):
+    def mapped(room):
+        header = Header(imports=(Import(("Gauge",)),))
+        parent = Parent.start(rig.worker(), load_project(root), header, bool, resident=True, room=room)
+        with closing(parent.process):
+            maps = Path(f"/proc/{parent.process.pid}/maps").read_text()
+        return set(re.findall(r"(?m)/.*\.(?:olean|ir)\b.*", maps))
+
+    everything, left = mapped(0), mapped(room := 64 * 2**20)
+    copied = everything - left
+    assert len(copied) > len(everything) / 10
+    assert sum(map(os.path.getsize, copied)) < room * 1.1
+    # Lean would rewrite a mapped file that points into a copied one.
+    for first, later in (".olean", ".olean.server"), (".olean", ".olean.private"), (".ir.sig", ".ir"):
+        assert not left & {each.removesuffix(first) + later for each in copied if each.endswith(first)}
+
+
+def test_copied_modules_give_the_same_verdicts(root, monkeypatch):
+    monkeypatch.delenv("SOUNDPROOF_HUGE_PAGES")
+    assert gauge_once(root) == ("native", "1", INITIALIZERS)
 
 
 def test_a_rebuild_is_picked_up_and_stale_c_is_never_used(root, caplog):

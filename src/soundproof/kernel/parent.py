@@ -49,15 +49,18 @@ class Parent:
         resident: bool = False,
         library: str | None = None,
         limits: Limits | None = None,
+        room: int = 0,
     ) -> "Parent":
         """Raises `ImportFailed` or `Died`. A `resident` parent trades memory for speed: see `memory.c`.
 
-        `library` is native code for the header's modules. `limits` apply to the import alone.
+        It copies `Init` and up to `room` bytes of other modules. `library` is native code for the header's
+        modules. `limits` apply to the import alone.
         """
-        init = {"SOUNDPROOF_RESIDENT": str(project.toolchain.library.resolve() / "Init")} if resident else {}
+        init = project.toolchain.library.resolve() / "Init"
+        layout = {"SOUNDPROOF_RESIDENT": str(init), "SOUNDPROOF_ROOM": str(room)} if resident else {}
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = _connections(ours, theirs)
-            started = _launch(program, _ENVIRONMENT | init, their_channel, their_output)
+            started = _launch(program, _ENVIRONMENT | layout, their_channel, their_output)
             ours.pop_all()
 
         def release() -> None:

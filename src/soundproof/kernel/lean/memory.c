@@ -35,7 +35,7 @@ static void copy_code(void) {
 #if defined(LEAN_MIMALLOC) || defined(LEAN_SMALL_ALLOCATOR)
 
 /* This Lean brings an allocator of its own, which we leave alone. */
-void use_huge_pages(const char *library) { copy_code(); }
+void use_huge_pages(const char *library, size_t room) { copy_code(); }
 void forget_free_memory(void) {}
 
 #else
@@ -53,6 +53,7 @@ static char *arena;
 static size_t arena_used;
 static unsigned char grains_in_block[ARENA / BLOCK]; /* 0 for a library file, which is never freed */
 static const char *resident_library;
+static size_t room_left;
 static __thread struct { void *free; char *next, *end; } bins[SIZES];
 static __thread size_t awaited_file_size;
 
@@ -111,29 +112,57 @@ EXPORTED void *realloc(void *object, size_t size) {
   return moved;
 }
 
-static int in_resident_library(int fd) {
-  char link[32], path[4096] = "";
+static int ends_with(const char *path, size_t length, const char *ending) {
+  size_t size = __builtin_strlen(ending);
+  return length >= size && __builtin_strcmp(path + length - size, ending) == 0;
+}
+
+static size_t size_of_file(const char *path) {
+  long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY);
+  if (fd < 0) return 0;
+  long size = SYSCALL(lseek, fd, 0, SEEK_END);
+  SYSCALL(close, fd);
+  return size < 0 ? 0 : size;
+}
+
+/* A module's files point into those read before them, so a mapped file after a copied one would be rewritten
+ * page by page. Hence the choice is made at the first of `.olean`, `.olean.server` and `.olean.private`,
+ * and at the first of `.ir.sig` and `.ir`. */
+static int is_resident(int fd, size_t size) {
+  static __thread int chosen;
+  char link[32], path[4096 + sizeof ".private"] = "";
   snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-  SYSCALL(readlinkat, AT_FDCWD, link, path, sizeof path - 1);
-  return __builtin_strncmp(path, resident_library, __builtin_strlen(resident_library)) == 0;
+  long length = SYSCALL(readlinkat, AT_FDCWD, link, path, 4096);
+  if (length < 0) return chosen = 0;
+  if (__builtin_strncmp(path, resident_library, __builtin_strlen(resident_library)) == 0) return chosen = 1;
+  if (ends_with(path, length, ".olean")) strcat(path, ".private");
+  else if (ends_with(path, length, ".ir.sig")) path[length - 4] = 0;
+  else return chosen;
+  size += size_of_file(path);
+  /* Small files save as much as large ones, so the limit falls as the room is used, and some always fit. */
+  chosen = size <= room_left / 256;
+  if (chosen) room_left -= size;
+  return chosen;
 }
 
 /* When a library file cannot be mapped, Lean reads it into a buffer from `malloc`: our arena. */
 EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int fd, long offset) {
-  if (resident_library && address && fd >= 0 && in_resident_library(fd)) {
+  if (resident_library && address && fd >= 0 && is_resident(fd, size)) {
     awaited_file_size = size;
     return (void *)-1;
   }
   return (void *)SYSCALL(mmap, address, size, protection, flags, fd, offset);
 }
 
-void use_huge_pages(const char *library) {
+void use_huge_pages(const char *library, size_t room) {
   copy_code();
   arena = reserve(ARENA);
   if (arena) resident_library = library;
+  room_left = room;
 }
 
 void forget_free_memory(void) {
+  resident_library = NULL;
   __builtin_memset(bins, 0, sizeof bins);
   arena_used = round_up(arena_used, HUGE_PAGE);
 }

@@ -45,8 +45,8 @@ static void *watch_channel(void *unused) {
 }
 
 lean_obj_res soundproof_start(void) {
-  const char *library = getenv("SOUNDPROOF_RESIDENT");
-  if (library) use_huge_pages(library);
+  const char *library = getenv("SOUNDPROOF_RESIDENT"), *room = getenv("SOUNDPROOF_ROOM");
+  if (library && room) use_huge_pages(library, atol(room));
   unsigned long thread;
   if (pthread_create(&thread, NULL, watch_channel, NULL) != 0) _exit(1);
   return done();

@@ -49,8 +49,8 @@ def setting() -> Setting:
 class Starter:
     """Safe to call from many threads. Whatever goes wrong with native code, the interpreter is used."""
 
-    def __init__(self, program: Path, project: Project) -> None:
-        self._program, self._project = program, project
+    def __init__(self, program: Path, project: Project, room: int = 0) -> None:
+        self._program, self._project, self._room = program, project, room
         self._setting = setting() if project.root else "off"
         self._lock = threading.Lock()
         self._uses: Counter[Header] = Counter()
@@ -68,8 +68,9 @@ class Starter:
         fault = None
         if known:
             try:
+                # A header with native code is in heavy use, so a slower start for cheaper forks pays.
                 parent = Parent.start(
-                    self._program, self._project, header, cancelled, resident, known.library
+                    self._program, self._project, header, cancelled, resident, known.library, room=self._room
                 )
             except (ImportFailed, Died) as error:
                 if isinstance(error, Died) and error.killed:
