@@ -136,7 +136,6 @@ def token_inputs(numbers: NDArray[np.floating], counts: NDArray[np.uint8]) -> Ma
 
 def summary(features: Features, counts: NDArray[np.uint8], faults: Matrix, linear: float) -> Matrix:
     """The trees' inputs. `faults` is the network's logit, for each token, that the text goes wrong there."""
-    inputs = token_inputs(features.numbers, counts)
     order = np.argsort(-faults, kind="stable")
     rates = np.logaddexp(0, faults)
     zones = np.bincount(features.zone, rates, 3)
@@ -148,7 +147,7 @@ def summary(features: Features, counts: NDArray[np.uint8], faults: Matrix, linea
         faults[order[np.minimum([0, 1, 2, 4, 8], len(order) - 1)]],
         zones,
         np.bincount(features.zone, minlength=3),
-        inputs[order[0]],
+        token_inputs(features.numbers[order[:1]], counts[order[:1]])[0],
         features.numbers[proof].mean(axis=0),
         features.numbers[~proof].mean(axis=0),
         valid[proof].mean(axis=0),

@@ -89,13 +89,14 @@ def _nearest(keys: Hashes, tokens: Tokens, at: Ints) -> tuple[Ints, Flags, list[
     dotted = word[at - 1] == _DOT
     early = word[(tokens.zone == PREAMBLE) & (tokens.kind == NAME)]
     scopes = np.array([*dict.fromkeys(early[::-1].tolist())][:_SCOPES], np.uint64)
-    spaces = np.empty((3 + len(scopes), len(at)), np.uint64)
-    spaces[0], spaces[2], spaces[3:] = _ANY, _ROOT, scopes[:, None]
-    spaces[1] = np.where(dotted, word[at - 2], _ROOT)
-    wanted = _key(spaces, word[at])
-    distinct, index = np.unique(wanted, return_inverse=True)
-    rows = np.searchsorted(keys, distinct).clip(max=len(keys) - 1)[index.reshape(wanted.shape)]
-    found = keys[rows] == wanted
+    # Texts repeat their names, so each is looked up once for each name before it.
+    before = np.where(dotted, word[at - 2], _ROOT)
+    _, distinct, index = np.unique(before << np.uint64(32) | word[at], return_index=True, return_inverse=True)
+    spaces = np.empty((3 + len(scopes), len(distinct)), np.uint64)
+    spaces[0], spaces[1], spaces[2], spaces[3:] = _ANY, before[distinct], _ROOT, scopes[:, None]
+    wanted = _key(spaces, word[at[distinct]])
+    rows = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+    rows, found = rows.take(index, axis=1), (keys[rows] == wanted).take(index, axis=1)
     rank = np.array([1, 0, 2, *range(3 + len(scopes), 3, -1)])[:, None] * found
     rank[1] = 2 * len(spaces) * (found[1] & dotted)
     ways = [found[1], found[2], found[3:].any(axis=0), dotted]

@@ -23,11 +23,13 @@ VERSION = 2
 # On matrices this small, BLAS's threads cost more than they do. Their number is global, hence the lock.
 _BLAS = ThreadpoolController().select(user_api="blas")
 _ONE_AT_A_TIME = threading.Lock()
+_KEPT_BYTES = 1 << 24
 
 
 def layers(weights: Arrays, inputs: Matrix, shapes: NDArray[np.int16]) -> list[Matrix]:
     """The network's activations, from its input to a fault logit for each token."""
-    first = np.concatenate([inputs, weights["embedding"][shapes].reshape(len(shapes), -1)], axis=1)
+    embedded = weights["embedding"].take(shapes, axis=0)
+    first = np.concatenate([inputs, embedded.reshape(len(shapes), -1)], axis=1)
     second = np.maximum(first @ weights["w0"] + weights["b0"], 0)
     third = np.maximum(second @ weights["w1"] + weights["b1"], 0)
     return [first, second, third, (third @ weights["w2"] + weights["b2"])[:, 0]]
@@ -74,6 +76,9 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def load(folder: Path) -> Compact:
+    # Freeing a large block makes glibc keep that much free memory. Otherwise it gives each text's arrays
+    # back to the system, and faulting them in again takes a third of the time.
+    np.empty(_KEPT_BYTES, np.uint8)
     try:
         model = Compact(read_arrays(folder / FILE))
         if model.weights["version"] != VERSION:
