@@ -13,7 +13,7 @@ demo: setup
 
 # From nothing to a served model. Run it again to resume.
 VALIDITY ?= build/validity
-ROWS ?= 24000
+ROWS ?= 40000
 
 validity: $(VALIDITY)/model/card.json
 	$(BIN)/soundproof validity eval "$(VALIDITY)/model" "$(VALIDITY)/data.jsonl"

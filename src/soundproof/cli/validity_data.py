@@ -19,7 +19,7 @@ from soundproof.rows.write import is_parquet
 if TYPE_CHECKING:
     from soundproof.validity.data.tally import Tally
 
-_BUILT_IN_ROWS = 24_000
+_BUILT_IN_ROWS = 40_000
 _SOURCES = (
     "Task files, run folders, labelled rows to check, lean-workbook, goedel-pset or numinamath-lean. "
     "Without any, `init` and `starter`."
