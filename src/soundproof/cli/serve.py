@@ -87,7 +87,7 @@ def serve(
         _warn_of_gaps(engine)
         kinds = Counter(task.kind for task in engine.tasks.values())
         served = " and ".join(f"{count:,} {kind}" for kind, count in kinds.items())
-        what = plural(served, "task") if served else "Kimina's routes"
+        what = f"{served} task{'s' * (kinds.total() > 1)}" if served else "Kimina's routes"
         app = create_app(engine, token=token, limits=limits, kimina_strict=kimina_strict)
         gc.freeze()
         gc.enable()
