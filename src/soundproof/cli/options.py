@@ -167,8 +167,17 @@ class Terminated(KeyboardInterrupt):
     """SIGTERM, raised so that it unwinds as Ctrl-C does."""
 
 
-def _terminate(*_: object) -> None:
+def _terminate() -> None:
     raise Terminated
+
+
+def _on_sigterm(*_: object) -> None:
+    """Inside a task the exception would skip the task's cancellation, and be logged as a fault."""
+    try:
+        loop = sys.modules["asyncio"].get_running_loop()
+    except (KeyError, AttributeError, RuntimeError):
+        raise Terminated from None
+    loop.call_soon_threadsafe(_terminate)
 
 
 def guarded(command: Callable[P, None]) -> Callable[P, None]:
@@ -176,7 +185,7 @@ def guarded(command: Callable[P, None]) -> Callable[P, None]:
 
     @functools.wraps(command)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        before = signal.signal(signal.SIGTERM, _terminate)
+        before = signal.signal(signal.SIGTERM, _on_sigterm)
         try:
             command(*args, **kwargs)
         except (typer.Exit, typer.BadParameter):
