@@ -18,7 +18,8 @@ class Episode:
         self.proof: str | None = None
 
     def reset(self, task_id: object = "", **row: object) -> None:
-        self._free_prover()
+        if self.proof is None:
+            self._free_prover()
         self._task_id, self._checks, self.proof = str(task_id), 0, None
         self._name = uuid.uuid4().hex
 
