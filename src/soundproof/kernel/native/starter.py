@@ -49,7 +49,7 @@ def setting() -> Setting:
 class Starter:
     """Safe to call from many threads. Whatever goes wrong with native code, the interpreter is used."""
 
-    def __init__(self, program: Path, project: Project, room: int = 0) -> None:
+    def __init__(self, program: Path, project: Project, room: int) -> None:
         self._program, self._project, self._room = program, project, room
         self._setting = setting() if project.root else "off"
         self._lock = threading.Lock()
