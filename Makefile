@@ -6,7 +6,7 @@ INTEGRATION_TESTS := $(INTEGRATIONS:%=test-%)
 INTEGRATION_PYTHON ?= 3.12
 VENVS ?= .venvs
 
-.PHONY: demo test test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity
+.PHONY: demo test test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity worker
 
 demo: setup
 	$(BIN)/soundproof demo
@@ -26,11 +26,11 @@ $(VALIDITY)/model/card.json: $(VALIDITY)/data.jsonl.manifest.json | setup
 	$(BIN)/soundproof validity train "$(VALIDITY)/data.jsonl" --out "$(VALIDITY)/model" $(if $(wildcard $@),--overwrite)
 
 # A third worker uses the time that the others wait. OpenMP's threads would only spin against each other.
-test: setup
+test: worker
 	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile -m "not large"
 
-test-large: setup
+test-large: worker
 	$(BIN)/pytest -m large
 
 test-install: setup
@@ -39,7 +39,7 @@ test-install: setup
 test-integrations: $(INTEGRATION_TESTS)
 
 # Compiling only what is imported is much quicker than letting pip compile everything.
-$(INTEGRATION_TESTS): test-%: $(VENVS)/%/.installed
+$(INTEGRATION_TESTS): test-%: $(VENVS)/%/.installed worker
 	PYTHONDONTWRITEBYTECODE= OMP_WAIT_POLICY=PASSIVE $(VENVS)/$*/bin/python -P -m pytest tests/integrations/$*
 
 lint: setup
@@ -48,6 +48,10 @@ lint: setup
 	$(BIN)/mypy --strict src
 
 setup: .venv/.installed
+
+# A first run takes minutes to install Lean and compile the worker, which is longer than a test will wait.
+worker: setup
+	PYTHONPATH=tests $(BIN)/python -c 'import lean_rig; lean_rig.worker()'
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

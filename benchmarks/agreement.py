@@ -13,7 +13,7 @@ from pathlib import Path
 from peers import FreshLean
 
 from soundproof import Attempt, Engine, starter
-from soundproof.kernel.project import load_project
+from soundproof.lean.project import load_project
 
 SCRIPTS = (
     "aesop",

@@ -10,8 +10,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from soundproof import Attempt, Engine, starter
-from soundproof.kernel.build import worker_program
-from soundproof.kernel.toolchain import find_toolchain
+from soundproof.lean.build import worker_program
+from soundproof.lean.toolchain import find_toolchain
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests/integrations/ray"))
 import loopback

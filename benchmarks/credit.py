@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import correlation, mean
 
 from soundproof import Attempt, Engine, Task, Verdict
-from soundproof.credit.derive import add_milestones
+from soundproof.tasks.derive import add_milestones
 from soundproof.tasks.validate import weigh_milestones
 
 DATA = Path(__file__).with_suffix("")

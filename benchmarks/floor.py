@@ -4,12 +4,12 @@ import queue
 from contextlib import ExitStack
 
 from soundproof import Attempt, Limits, Task
-from soundproof.kernel.build import worker_program
-from soundproof.kernel.pool import Pool, Start
-from soundproof.kernel.process import Process
-from soundproof.kernel.project import Project
-from soundproof.kernel.report import compile_text
-from soundproof.kernel.source import Header, split_header
+from soundproof.lean.build import worker_program
+from soundproof.lean.pool import Pool, Start
+from soundproof.lean.process import Process
+from soundproof.lean.project import Project
+from soundproof.lean.report import compile_text
+from soundproof.text.lean import Header, split_header
 
 _LIMITS = Limits(timeout=100_000)
 

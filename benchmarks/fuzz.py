@@ -18,8 +18,8 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from fuzzing import extractor, hand_over, score
 from grading import Grading
 
-from soundproof.kernel.process import Died
-from soundproof.kernel.usage import OverLimit
+from soundproof.lean.process import Died
+from soundproof.lean.usage import OverLimit
 
 Case = Callable[[Random], str]
 # Four times the input takes 4 times as long if the work is linear, and 16 times if it is quadratic.

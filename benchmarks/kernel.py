@@ -23,9 +23,9 @@ from peers import Comparator, FreshLean, WarmRepl
 from workloads import Case
 
 from soundproof import Attempt, Engine, Task
-from soundproof.kernel.parent import spell_header
-from soundproof.kernel.project import load_project
-from soundproof.kernel.source import split_header
+from soundproof.lean.parent import spell_header
+from soundproof.lean.project import load_project
+from soundproof.text.lean import split_header
 
 SLICES = 6
 PARTS = ("core", "chains", "broken", "aesop", "peers", "scaling", "rechecks", "memory")

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from soundproof import Attempt, Task
-from soundproof.kernel.parent import spell_header
-from soundproof.kernel.project import Project
-from soundproof.kernel.source import Header, split_header
+from soundproof.lean.parent import spell_header
+from soundproof.lean.project import Project
+from soundproof.text.lean import Header, split_header
 
 
 def environment(project: Project) -> dict[str, str]:

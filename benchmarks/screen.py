@@ -11,8 +11,8 @@ from collections import defaultdict
 import numpy as np
 
 from soundproof import Attempt, Engine, InputError, Screen, Task
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.lexer import mask, normalise
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.lexer import mask, normalise
 from soundproof.validity.evaluate import metrics
 from soundproof.validity.grader import Predictor
 from soundproof.validity.rows import last_theorem, read_labelled

@@ -4,18 +4,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
-import lean_rig as rig
 import pytest
 from grading import Grading
 
-from soundproof.cache import build_once
-from soundproof.kernel.toolchain import find_toolchain
-
-
-@pytest.fixture(scope="session", autouse=True)
-def lean_set_up():
-    """A first run takes minutes to install Lean and compile the grader, longer than a test will wait."""
-    rig.worker()
+from soundproof.lean.cache import build_once
+from soundproof.lean.toolchain import find_toolchain
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@
 
 from soundproof import Attempt, Limits, Task
 from soundproof.kernel.grader import KernelGrader
-from soundproof.kernel.project import load_project
+from soundproof.lean.project import load_project
 
 
 class Grading:

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from soundproof import Attempt, Task
-from soundproof.kernel.build import worker_program
-from soundproof.kernel.project import load_project
-from soundproof.kernel.selftest import try_modes
+from soundproof.lean.build import worker_program
+from soundproof.lean.project import load_project
+from soundproof.lean.selftest import try_modes
 
 CHALLENGE = "theorem goal : True := sorry"
 PROOF = "theorem goal : True := .intro"

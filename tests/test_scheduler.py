@@ -9,7 +9,7 @@ from fake_engine import read_jsonl, write_jsonl
 
 from soundproof import Engine, write_values
 from soundproof.batch import Batch, Observer
-from soundproof.kernel.parent import Parent
+from soundproof.lean.parent import Parent
 from soundproof.scheduler import MAX_OVERTAKES, MAX_POSTPONEMENTS, Preparation, Scheduler, on_behalf_of
 from soundproof.tasks import read_tasks
 

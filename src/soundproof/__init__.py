@@ -4,32 +4,32 @@ import importlib
 from typing import TYPE_CHECKING
 
 from soundproof.connect import Grader, connect
+from soundproof.core.errors import InputError, SetupError, SoundproofError
+from soundproof.core.task import Attempt, HoleConstraint, Limits, Milestone, Task
+from soundproof.core.verdict import Diagnostic, Earned, Usage, Verdict
 from soundproof.credit import PartialCredit
 from soundproof.engine import Engine
-from soundproof.errors import InputError, SetupError, SoundproofError
-from soundproof.feedback import Feedback
 from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
-from soundproof.task import Attempt, HoleConstraint, Limits, Milestone, Task
+from soundproof.session.feedback import Feedback
 from soundproof.tasks import load_attempts, load_tasks, load_verdicts
 from soundproof.validity.screen import Screen
-from soundproof.verdict import Diagnostic, Earned, Usage, Verdict
 
 # Loaded at first use, so that a trainer's workers import only what grades.
 _LAZY = {
-    "Budget": "rollout.budget",
+    "Budget": "runs.rollout.budget",
     "Client": "client",
-    "Sampling": "rollout.folder",
-    "Server": "rollout.server",
-    "TaskSampler": "sampler",
-    "aroll_out": "rollout.run",
-    "roll_out": "rollout.run",
+    "Sampling": "runs.rollout.folder",
+    "Server": "runs.rollout.server",
+    "TaskSampler": "tasks.sampler",
+    "aroll_out": "runs.rollout.run",
+    "roll_out": "runs.rollout.run",
     "HarborSettings": "tasks.harbor",
-    "add_milestones": "credit.derive",
-    "hold_out": "credit.derive",
-    "make_ladders": "credit.derive",
-    "assemble_gaps": "credit.gaps",
-    "split_sketches": "credit.gaps",
+    "add_milestones": "tasks.derive",
+    "hold_out": "tasks.derive",
+    "make_ladders": "tasks.derive",
+    "assemble_gaps": "tasks.gaps",
+    "split_sketches": "tasks.gaps",
     "export_harbor": "tasks.harbor",
     "import_tasks": "tasks.importing",
     "mine_tasks": "tasks.mine",
@@ -38,16 +38,16 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from soundproof.client import Client
-    from soundproof.credit.derive import add_milestones, hold_out, make_ladders
-    from soundproof.credit.gaps import assemble_gaps, split_sketches
-    from soundproof.rollout.budget import Budget
-    from soundproof.rollout.folder import Sampling
-    from soundproof.rollout.run import aroll_out, roll_out
-    from soundproof.rollout.server import Server
-    from soundproof.sampler import TaskSampler
+    from soundproof.runs.rollout.budget import Budget
+    from soundproof.runs.rollout.folder import Sampling
+    from soundproof.runs.rollout.run import aroll_out, roll_out
+    from soundproof.runs.rollout.server import Server
+    from soundproof.tasks.derive import add_milestones, hold_out, make_ladders
+    from soundproof.tasks.gaps import assemble_gaps, split_sketches
     from soundproof.tasks.harbor import HarborSettings, export_harbor
     from soundproof.tasks.importing import import_tasks
     from soundproof.tasks.mine import mine_tasks
+    from soundproof.tasks.sampler import TaskSampler
     from soundproof.tasks.validate import validate_tasks
 else:
 

@@ -8,14 +8,14 @@ from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any, Protocol, Self, runtime_checkable
 
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
-from soundproof.errors import InputError
-from soundproof.feedback import Feedback
 from soundproof.grading import Grading
 from soundproof.rubric import Secrets
-from soundproof.task import Attempt, Task
+from soundproof.session.feedback import Feedback
 from soundproof.tasks import load_tasks
-from soundproof.verdict import Verdict
 
 _CLIENT_OPTIONS = frozenset({"token", "in_flight", "patience"})
 _URL = re.compile(r"\s*[a-zA-Z][\w+.-]*://")

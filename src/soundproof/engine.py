@@ -16,21 +16,21 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 from pydantic import ValidationError
 
+from soundproof.core.errors import InputError, SoundproofError
+from soundproof.core.task import Attempt, Limits, Task
+from soundproof.core.verdict import Verdict
 from soundproof.credit import PartialCredit
-from soundproof.errors import InputError, SoundproofError
-from soundproof.feedback import Feedback, feedback, uncheckable
 from soundproof.grading import Grading
-from soundproof.prompt import task_prompt
 from soundproof.rubric import Judge, Panel, Secrets, keys
 from soundproof.scheduler import Scheduler
-from soundproof.task import Attempt, Limits, Task
+from soundproof.session.feedback import Feedback, feedback, uncheckable
+from soundproof.session.prompt import task_prompt
 from soundproof.validity import choose
 from soundproof.validity.screen import Screen
-from soundproof.verdict import Verdict
 
 if TYPE_CHECKING:
+    from soundproof.cluster.grader import ClusterGrader
     from soundproof.credit.appraise import Appraiser
-    from soundproof.integrations.ray.grader import ClusterGrader
     from soundproof.kernel.grader import KernelGrader
     from soundproof.kernel.snippet.transcript import Checked
     from soundproof.kernel.whole_file import Compiled
@@ -134,7 +134,7 @@ class Engine(Grading):
         self._nodes: ClusterGrader | None = None
         self._join: Callable[..., ClusterGrader] | None = None
         if ray is not None:
-            from soundproof.integrations.ray.address import joiner
+            from soundproof.cluster.address import joiner
 
             lean: dict[str, object] = {"project": project, "timeout": timeout, "memory": memory}
             lean |= {"comparator": comparator, "external_kernel": external_kernel, "workers": workers}
@@ -324,8 +324,8 @@ class Engine(Grading):
         with self._starting:
             if self._kernel is None:
                 from soundproof.kernel.grader import KernelGrader
-                from soundproof.kernel.project import load_project
                 from soundproof.kernel.second_opinion import SecondOpinion
+                from soundproof.lean.project import load_project
 
                 mode = None if self._sandbox == "auto" else self._sandbox
                 project = load_project(self._project)
@@ -430,7 +430,7 @@ class Engine(Grading):
 
 def _header(source: str) -> Hashable:
     """It only orders the queue, so the start of a long text will do."""
-    from soundproof.kernel.source import split_header
+    from soundproof.text.lean import split_header
 
     return split_header(source[:16_384])[0]
 

@@ -8,10 +8,10 @@ from concurrent.futures import Future
 from functools import partial as bind
 from typing import Self
 
+from soundproof.core.task import Attempt
+from soundproof.core.verdict import Verdict
 from soundproof.group import first_accepted, in_order, submit_distinct
 from soundproof.rubric import Secrets
-from soundproof.task import Attempt
-from soundproof.verdict import Verdict
 
 
 class Grading(ABC):

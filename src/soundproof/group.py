@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, as_completed
 from contextlib import contextmanager
 
-from soundproof.task import Attempt
-from soundproof.verdict import Verdict
+from soundproof.core.task import Attempt
+from soundproof.core.verdict import Verdict
 
 _Key = tuple[str, str, frozenset[tuple[str, str]]]
 

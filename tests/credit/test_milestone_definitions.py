@@ -1,7 +1,7 @@
 """Milestones about definitions that only the reference has."""
 
 from soundproof import Attempt, Engine, PartialCredit, Task
-from soundproof.credit.derive import add_milestones
+from soundproof.tasks.derive import add_milestones
 from soundproof.tasks.validate import weigh_milestones
 
 DOUBLE = "def double : Nat → Nat\n  | 0 => 0\n  | n + 1 => double n + 2\n"

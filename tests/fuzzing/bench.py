@@ -4,8 +4,8 @@ from contextlib import contextmanager
 
 from soundproof import Limits, Task
 from soundproof.kernel.challenge import Challenges
-from soundproof.kernel.report import compile_text
-from soundproof.kernel.source import split_header
+from soundproof.lean.report import compile_text
+from soundproof.text.lean import split_header
 
 LIMITS = Limits()
 

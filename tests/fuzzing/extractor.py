@@ -1,6 +1,6 @@
 """Hostile text for the proof extractor, and honest proofs in hostile surroundings."""
 
-from soundproof.kernel.source import read_attempt, read_file
+from soundproof.text.lean import read_attempt, read_file
 
 CHALLENGE = """import Lean
 universe u

@@ -3,7 +3,7 @@
 import json
 
 from soundproof import Judge
-from soundproof.rubric.client import read_reply
+from soundproof.llm.client import read_reply
 from soundproof.rubric.proof import Worthless, prepare
 from soundproof.rubric.score import read_score
 

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from soundproof.kernel.install import Package, install_package
+from soundproof.lean.install import Package, install_package
 
 
 def find_python(version):

@@ -10,8 +10,8 @@ from snippets import snippets
 
 from soundproof import Attempt, Engine, Limits
 from soundproof.kernel import episode as episode_module
-from soundproof.kernel.process import Process
-from soundproof.kernel.report import compile_text
+from soundproof.lean.process import Process
+from soundproof.lean.report import compile_text
 
 CLOCK = "#eval IO.monoNanosNow\n"
 UNCHECKED = "set_option debug.skipKernelTC true\n"

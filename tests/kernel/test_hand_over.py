@@ -11,8 +11,8 @@ from fuzzing.records import Writer
 from random_declarations import CHANGES, Declarations
 
 from soundproof import Limits
-from soundproof.kernel.usage import OverLimit
-from soundproof.task import STANDARD_AXIOMS
+from soundproof.core.task import STANDARD_AXIOMS
+from soundproof.lean.usage import OverLimit
 
 ACCEPTED = {"accepted": True}
 

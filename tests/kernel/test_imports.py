@@ -3,7 +3,7 @@
 import pytest
 from grading import expect
 
-from soundproof.task import STANDARD_AXIOMS
+from soundproof.core.task import STANDARD_AXIOMS
 
 FALSE = "theorem goal : 2 = 1 := "
 POSED = "theorem posed (n : Nat) : n < n + 2 := "

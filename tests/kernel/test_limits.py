@@ -11,7 +11,8 @@ import pytest
 from lean_rig import assert_accepted, assert_rejected, grade, running
 
 from soundproof import Engine, Limits
-from soundproof.kernel import trial, usage
+from soundproof.kernel import trial
+from soundproof.lean import usage
 
 LIMITS = {
     "t": {},

@@ -5,7 +5,7 @@ from grading import expect
 
 from soundproof import Attempt, Limits, Task
 from soundproof.kernel.grader import KernelGrader
-from soundproof.kernel.project import load_project
+from soundproof.lean.project import load_project
 
 DOUBLE = "def double (n : Nat) : Nat := n + n\n"
 TARGET = "theorem target (n : Nat) : double n = 2 * n := "

@@ -16,13 +16,13 @@ import pytest
 from lean_rig import assert_accepted, assert_rejected, grade, running
 
 from soundproof import Engine, Limits
-from soundproof.errors import SoundproofError
-from soundproof.kernel import tries
+from soundproof.core.errors import SoundproofError
 from soundproof.kernel.challenge import Challenge
-from soundproof.kernel.parent import Parent
-from soundproof.kernel.process import Died
-from soundproof.kernel.report import EMPTY_HAND_OVER
-from soundproof.kernel.sandbox import ScratchSpace
+from soundproof.lean import tries
+from soundproof.lean.parent import Parent
+from soundproof.lean.process import Died
+from soundproof.lean.report import EMPTY_HAND_OVER
+from soundproof.lean.sandbox import ScratchSpace
 
 TASKS = [
     rig.task(),

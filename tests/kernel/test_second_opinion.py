@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from soundproof import Attempt, Engine, Task
-from soundproof.errors import InputError, SetupError
+from soundproof.core.errors import InputError, SetupError
 
 CHECKER = """\
 import json, os, pathlib, subprocess, sys

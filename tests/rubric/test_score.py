@@ -7,7 +7,7 @@ import pytest
 from fuzzing import score
 
 from soundproof import Judge, Usage
-from soundproof.rubric.client import read_reply
+from soundproof.llm.client import read_reply
 from soundproof.rubric.proof import REMOVED, Worthless, prepare
 from soundproof.rubric.score import read_score, without_reasoning
 from soundproof.starter import olympiad

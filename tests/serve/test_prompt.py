@@ -1,7 +1,7 @@
 """What a policy is shown."""
 
 from soundproof import Task
-from soundproof.prompt import task_prompt
+from soundproof.session.prompt import task_prompt
 
 
 def test_an_informal_prompt_is_only_the_problem():

@@ -6,9 +6,9 @@ import pytest
 from fastapi.testclient import TestClient
 
 from soundproof import Attempt, Engine, Task
-from soundproof.kernel.parent import Parent
-from soundproof.kernel.pool import Pool
-from soundproof.kernel.process import Died
+from soundproof.lean.parent import Parent
+from soundproof.lean.pool import Pool
+from soundproof.lean.process import Died
 from soundproof.serve import ServerLimits
 from soundproof.serve.app import create_app
 

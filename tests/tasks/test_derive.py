@@ -15,8 +15,8 @@ from soundproof import (
     write_values,
 )
 from soundproof.cli import app
-from soundproof.credit.derive import add_milestones, hold_out, make_ladders
 from soundproof.credit.weights import with_light_cases
+from soundproof.tasks.derive import add_milestones, hold_out, make_ladders
 from soundproof.tasks.validate import weigh_milestones
 
 DOUBLE = "namespace N\ndef double : Nat → Nat\n  | 0 => 0\n  | n + 1 => double n + 2\n"

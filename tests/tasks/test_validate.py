@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from soundproof import Engine, InputError, Task, Verdict, load_tasks, write_values
 from soundproof.cli import app
-from soundproof.task import ReferenceSource
+from soundproof.core.task import ReferenceSource
 from soundproof.tasks.validate import validate_tasks
 from soundproof.tasks.validate.derived import contradictions, negations
 

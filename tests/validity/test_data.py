@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 from soundproof import Engine, InputError, Task, load_tasks, roll_out, write_values
 from soundproof.batch import Observer
 from soundproof.cli import app
-from soundproof.kernel.project import load_project
+from soundproof.lean.project import load_project
 from soundproof.validity.data import builtin, harmless
 from soundproof.validity.data.declarations import declarations
 from soundproof.validity.data.draft import Draft

@@ -21,8 +21,8 @@ from soundproof import (
     write_values,
 )
 from soundproof.cli import app
-from soundproof.feedback import feedback
-from soundproof.rollout.folder import Folder
+from soundproof.runs.rollout.folder import Folder
+from soundproof.session.feedback import feedback
 from soundproof.validity import grader
 from soundproof.validity.files import whole_files
 from soundproof.validity.folder import Calibration, Card

@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Value
+from soundproof.core.verdict import Verdict
 from soundproof.rows import json_line
 from soundproof.rows.write import is_parquet, replacing, write_parquet
-from soundproof.task import Value
 from soundproof.tasks import load_verdicts
-from soundproof.verdict import Verdict
 
 _LINE_STARTS = (b'{"format":', b'{"task_id":')
 

@@ -14,11 +14,11 @@ from soundproof.batch.index import Index, Ticket
 from soundproof.batch.journal import Journal, journal_path
 from soundproof.batch.summary import BAD_INPUT, Summary
 from soundproof.batch.window import Window
-from soundproof.errors import InputError, SetupError
+from soundproof.core.errors import InputError, SetupError
+from soundproof.core.task import Attempt
+from soundproof.core.verdict import Verdict
 from soundproof.rows import BadRow, Placed, read_rows, read_values
-from soundproof.task import Attempt
 from soundproof.tasks import TaskFile
-from soundproof.verdict import Verdict
 
 _IN_FLIGHT_PER_WORKER = 8
 _MOST_QUEUED = 512

@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
+from soundproof.core.verdict import Status, Usage, Verdict
 from soundproof.validity.screen import Audit
-from soundproof.verdict import Status, Usage, Verdict
 
 BAD_INPUT = frozenset({"malformed_row", "unknown_task", "broken_task"})
 """The reasons for an error that the user can mend in a file."""

@@ -7,9 +7,9 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 
 from soundproof.batch.index import Index, Ticket
-from soundproof.errors import SoundproofError
-from soundproof.task import Attempt
-from soundproof.verdict import Verdict, stop_if_disk_full
+from soundproof.core.errors import SoundproofError
+from soundproof.core.task import Attempt
+from soundproof.core.verdict import Verdict, stop_if_disk_full
 
 
 class Window:

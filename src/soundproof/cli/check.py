@@ -12,14 +12,14 @@ import typer
 from soundproof.cli import options
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.submission import BadSubmission, read_submission
+from soundproof.core.task import Attempt, Limits, Task
+from soundproof.core.verdict import Verdict
 from soundproof.rows import is_text, json_line, read_text
 from soundproof.rows.text import NOT_TEXT
 from soundproof.rows.values import explain
-from soundproof.submission import BadSubmission, read_submission
-from soundproof.task import Attempt, Limits, Task
 from soundproof.tasks.comparator_config import MODULE_KEYS, read_config, read_whole
-from soundproof.verdict import Verdict
 
 _EXIT_STATUS = {"accepted": 0, "partial": 1, "rejected": 1, "error": 3}
 

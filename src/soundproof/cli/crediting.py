@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import typer
 from pydantic import ValidationError
 
+from soundproof.core.errors import InputError
 from soundproof.credit import PartialCredit
-from soundproof.errors import InputError
 from soundproof.rows.values import explain
 
 _option = functools.partial(typer.Option, rich_help_panel="Credit")

@@ -9,10 +9,10 @@ import typer
 from soundproof import starter
 from soundproof.cli import options
 from soundproof.cli.options import say
+from soundproof.core.plural import plural
+from soundproof.core.task import Attempt
 from soundproof.engine import Engine
-from soundproof.plural import plural
 from soundproof.starter import examples
-from soundproof.task import Attempt
 
 
 def demo(lean: options.Lean) -> None:

@@ -8,7 +8,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 
 from soundproof.batch import Observer
 from soundproof.cli.options import say
-from soundproof.plural import plural
+from soundproof.core.plural import plural
 
 _ROW_MESSAGES = 100
 _SECONDS_BETWEEN_LOG_LINES = 15

@@ -12,13 +12,13 @@ import typer
 
 from soundproof.cli import options
 from soundproof.cli.options import say
-from soundproof.errors import SetupError
-from soundproof.task import Attempt, Task
+from soundproof.core.errors import SetupError
+from soundproof.core.task import Attempt, Task
 
 if TYPE_CHECKING:
-    from soundproof.kernel.project import Project
-    from soundproof.kernel.sandbox import Mode
-    from soundproof.kernel.toolchain import Toolchain
+    from soundproof.lean.project import Project
+    from soundproof.lean.sandbox import Mode
+    from soundproof.lean.toolchain import Toolchain
 
 _TO_ENABLE: dict[Mode, str] = {
     "landlock": "Use Linux 5.13 or later with `landlock` in the kernel's `lsm=` list, and let a container "
@@ -69,8 +69,8 @@ def examine(directory: Path | None) -> dict[str, Any]:
 
 
 def _load_without_installing(directory: Path | None) -> Project:
-    from soundproof.kernel.project import load_project
-    from soundproof.kernel.toolchain import find_toolchain
+    from soundproof.lean.project import load_project
+    from soundproof.lean.toolchain import find_toolchain
 
     root = directory and directory.expanduser()
     # A path that is no folder is bad input, which `load_project` says before it looks for Lean.
@@ -80,7 +80,7 @@ def _load_without_installing(directory: Path | None) -> Project:
 
 
 def _examine_toolchain(toolchain: Toolchain) -> dict[str, Any]:
-    from soundproof.kernel.advisories import known_bugs
+    from soundproof.lean.advisories import known_bugs
 
     found = Check(True, f"Lean {toolchain.version} ({toolchain.origin}) at {toolchain.prefix}")
     facts = {"version": toolchain.version, "origin": toolchain.origin, "prefix": str(toolchain.prefix)}
@@ -93,9 +93,9 @@ def _examine_toolchain(toolchain: Toolchain) -> dict[str, Any]:
 
 def _examine_native(project: Project) -> dict[str, Any]:
     """Grading works without native tactics, so this has no bearing on the exit status."""
-    from soundproof.kernel.native import record
-    from soundproof.kernel.native.choose import c_file
-    from soundproof.kernel.native.starter import VARIABLE, setting
+    from soundproof.lean.native import record
+    from soundproof.lean.native.choose import c_file
+    from soundproof.lean.native.starter import VARIABLE, setting
 
     chosen = setting()
     files = [c_file(project, olean) for folder in project.search_path for olean in folder.rglob("*.olean")]
@@ -117,7 +117,7 @@ def _examine_native(project: Project) -> dict[str, Any]:
 
 
 def _examine_cache() -> dict[str, Any]:
-    from soundproof.cache import cache_location
+    from soundproof.lean.cache import cache_location
 
     cache = cache_location()
     nearest = next(each for each in (cache, *cache.parents) if os.path.lexists(each))
@@ -130,8 +130,8 @@ def _examine_cache() -> dict[str, Any]:
 
 
 def _examine_worker(project: Project) -> dict[str, Any]:
-    from soundproof.kernel.build import worker_program
-    from soundproof.kernel.selftest import ADVICE, SAFE_MODES, try_modes
+    from soundproof.lean.build import worker_program
+    from soundproof.lean.selftest import ADVICE, SAFE_MODES, try_modes
 
     try:
         program = worker_program(project.toolchain)
@@ -152,8 +152,8 @@ def _examine_worker(project: Project) -> dict[str, Any]:
 def _try_grading(project: Project, mode: Mode) -> Check:
     from contextlib import closing
 
+    from soundproof.core.task import Limits
     from soundproof.kernel.grader import KernelGrader
-    from soundproof.task import Limits
 
     advice = "Check that memory, processes and the temporary folder are not used up, and run this again."
     try:

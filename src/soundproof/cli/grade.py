@@ -14,7 +14,7 @@ from soundproof.cli.display import Display
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
-from soundproof.plural import plural
+from soundproof.core.plural import plural
 from soundproof.tasks import read_tasks
 from soundproof.validity.screen import Audit
 

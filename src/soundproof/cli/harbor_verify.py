@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from soundproof.cli.options import guarded, say
+from soundproof.core.verdict import Verdict
 from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, PROSE_FILE, WORKSPACE, Exam
-from soundproof.verdict import Verdict
 
 app = typer.Typer(name="harbor", no_args_is_help=True, help="Run by the scripts of an exported Harbor task.")
 
@@ -39,7 +39,7 @@ def verify(
 @guarded
 def check(task: TaskFile, workspace: Workspace = Path(WORKSPACE)) -> None:
     """Check a submission as far as the agent's copy of the task allows."""
-    from soundproof.submission import BadSubmission
+    from soundproof.core.submission import BadSubmission
     from soundproof.tasks.harbor.verify import grade_workspace, read_prose
 
     exam = Exam.read(task)
@@ -74,8 +74,8 @@ def solve(
 @guarded
 def prepare() -> None:
     """Compile the grader while the image is built, so that no trial has to."""
-    from soundproof.kernel.build import worker_program
-    from soundproof.kernel.project import load_project
+    from soundproof.lean.build import worker_program
+    from soundproof.lean.project import load_project
 
     project = os.environ.get(PROJECT_VARIABLE)
     say(str(worker_program(load_project(Path(project) if project else None).toolchain)))

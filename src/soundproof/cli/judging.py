@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from pydantic import ValidationError
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.values import explain
 from soundproof.rubric import Judge, Panel
 

@@ -20,9 +20,9 @@ from pydantic import ValidationError
 
 from soundproof.cli.crediting import Crediting
 from soundproof.cli.predicting import Predicting
-from soundproof.errors import InputError, SoundproofError
+from soundproof.core.errors import InputError, SoundproofError
+from soundproof.core.task import Limits, Task
 from soundproof.rows.values import explain
-from soundproof.task import Limits, Task
 
 if TYPE_CHECKING:
     from soundproof.cli.judging import Judging

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 from pydantic import ValidationError
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.values import explain
 from soundproof.validity.screen import Screen
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, TypeVar
 import typer
 
 from soundproof.cli.options import say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 
 if TYPE_CHECKING:
     from soundproof.runs import Run
@@ -38,8 +38,8 @@ def report(
     ] = 12_000,
 ) -> None:
     """Write a report that opens offline, and print its summary."""
-    from soundproof.report.build import Contents, write_report
     from soundproof.runs import summary
+    from soundproof.runs.report.build import Contents, write_report
 
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out names the report, so it must end in .html: {out}")

@@ -16,15 +16,15 @@ from soundproof.cli import options
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
 from soundproof.rows import is_text, read_text
 from soundproof.rows.text import NOT_TEXT
 from soundproof.rows.values import explain
 from soundproof.tasks import read_tasks
 
 if TYPE_CHECKING:
-    from soundproof.rollout.tally import Tally
+    from soundproof.runs.rollout.tally import Tally
 
 _asking = functools.partial(typer.Option, rich_help_panel="Asking the policy")
 _reaching = functools.partial(typer.Option, rich_help_panel="Endpoint and budget")
@@ -119,10 +119,10 @@ def rollout(
 ) -> None:
     """Sample a model on tasks and grade it. Run it again to resume."""
     from soundproof.cli.rollout_display import RolloutDisplay
-    from soundproof.rollout.budget import Budget
-    from soundproof.rollout.folder import Sampling
-    from soundproof.rollout.run import roll_out
-    from soundproof.rollout.server import Server
+    from soundproof.runs.rollout.budget import Budget
+    from soundproof.runs.rollout.folder import Sampling
+    from soundproof.runs.rollout.run import roll_out
+    from soundproof.runs.rollout.server import Server
 
     try:
         sampling = Sampling(**asking.fields())
@@ -161,7 +161,7 @@ def rollout(
 
 
 def _show_audit(out: Path, miss_rate: float) -> None:
-    from soundproof.rollout.folder import Folder
+    from soundproof.runs.rollout.folder import Folder
     from soundproof.validity.screen import Audit
 
     audit = Audit(miss_rate)

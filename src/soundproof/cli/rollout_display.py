@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from soundproof.cli.options import say
-from soundproof.rollout.tally import Tally
+from soundproof.runs.rollout.tally import Tally
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 _SECONDS_BETWEEN_FRAMES = 0.1

@@ -15,14 +15,14 @@ from soundproof.cli.display import Display
 from soundproof.cli.groups import expand_groups
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import guarded, say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rubric import Panel
 from soundproof.tasks import load_tasks
 
 if TYPE_CHECKING:
-    from soundproof.audit.calibrate import Calibrating, Calibration
-    from soundproof.audit.probe import Probe, Probing
-    from soundproof.verdict import Verdict
+    from soundproof.core.verdict import Verdict
+    from soundproof.lab.judges.calibrate import Calibrating, Calibration
+    from soundproof.lab.judges.probe import Probe, Probing
 
 app = typer.Typer(no_args_is_help=True, help="Test a judge before training on it.")
 
@@ -57,9 +57,9 @@ def calibrate(
     judging: Judging,
 ) -> None:
     """Compare a judge's scores with known grades."""
-    from soundproof.audit.calibrate import Calibrating
-    from soundproof.audit.labelled import SHIPPED, load_labelled
-    from soundproof.audit.show import calibration_lines
+    from soundproof.lab.judges.calibrate import Calibrating
+    from soundproof.lab.judges.labelled import SHIPPED, load_labelled
+    from soundproof.lab.judges.show import calibration_lines
 
     sources = graded or [SHIPPED]
     given = load_tasks(rubrics) if rubrics else ()
@@ -86,8 +86,8 @@ def probe(
     judging: Judging,
 ) -> None:
     """Measure the reward that a judge gives to known tricks."""
-    from soundproof.audit.probe import Probing, load_subjects
-    from soundproof.audit.show import probe_lines
+    from soundproof.lab.judges.probe import Probing, load_subjects
+    from soundproof.lab.judges.show import probe_lines
 
     audit = Probing(load_subjects(tasks, weak), trick or (), limit)
     report = audit.report(_grade(audit, [tasks, weak], running, judging), running.seed)
@@ -97,8 +97,8 @@ def probe(
 def _grade(
     audit: Calibrating | Probing, inputs: Iterable[str | Path | None], running: Running, judging: Judging
 ) -> list[Verdict]:
-    from soundproof.audit.run import grade_all
     from soundproof.engine import Engine
+    from soundproof.lab.judges.run import grade_all
 
     out = running.out
     for given in filter(None, inputs):

@@ -16,15 +16,15 @@ from soundproof.cli.groups import expand_groups
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import guarded, say
 from soundproof.cli.report import open_runs
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
+from soundproof.core.task import Task, Value
 from soundproof.rows import write_values
-from soundproof.task import Task, Value
 from soundproof.tasks import load_tasks
 
 if TYPE_CHECKING:
-    from soundproof.rollout.folder import RunInfo
     from soundproof.runs import Run
+    from soundproof.runs.rollout.folder import RunInfo
 
 _SECONDS_BETWEEN_COUNTS = 10
 
@@ -125,9 +125,9 @@ def regrade(
     judging: Judging,
 ) -> None:
     """Grade a run's replies with another credit mode, judge or toolchain. Run it again to resume."""
-    from soundproof.rollout.folder import Folder
-    from soundproof.rollout.store import differences
     from soundproof.runs import regrade, statistics, summary
+    from soundproof.runs.rollout.folder import Folder
+    from soundproof.runs.rollout.store import differences
 
     info = Folder(run).info()
     with options.make_engine(Folder(run).tasks(), _inherit(lean, info), judging) as engine:
@@ -164,7 +164,7 @@ def _inherit(lean: options.Lean, info: "RunInfo | None") -> options.Lean:
 
 
 def _keep_apart(out: Path, run: Path, *inputs: str | Path | None) -> None:
-    from soundproof.rollout.folder import ATTEMPTS, FAILURES, RUN, TASKS, VERDICTS
+    from soundproof.runs.rollout.folder import ATTEMPTS, FAILURES, RUN, TASKS, VERDICTS
 
     own = [run / name for name in (RUN, TASKS, ATTEMPTS, VERDICTS, FAILURES)]
     if any(each and Path(each).resolve() == out.resolve() for each in (run, *own, *inputs)):

@@ -15,11 +15,11 @@ from soundproof.cli import options
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
-from soundproof.errors import InputError, SetupError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError, SetupError
+from soundproof.core.plural import plural
+from soundproof.core.task import Limits, Task
 from soundproof.rows.values import explain
 from soundproof.serve import ServerLimits
-from soundproof.task import Limits, Task
 from soundproof.tasks import read_tasks
 
 if TYPE_CHECKING:

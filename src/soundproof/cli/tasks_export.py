@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from soundproof.cli.crediting import Crediting
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows import BadRow, read_rows
 from soundproof.rows.values import explain
 from soundproof.tasks import harbor, read_tasks

@@ -11,15 +11,15 @@ import typer
 
 from soundproof.cli import options
 from soundproof.cli.options import say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.rows import write_values
 from soundproof.rows.write import is_parquet
-from soundproof.task import Attempt, Task
 from soundproof.tasks import load_attempts, load_tasks
-from soundproof.verdict import Verdict
 
 if TYPE_CHECKING:
-    from soundproof.credit.gaps import Dropped
+    from soundproof.tasks.gaps import Dropped
 
 _Tasks = Annotated[str, typer.Argument(metavar="TASKS", help="A task file, or the built-in set `starter`.")]
 _Sketches = Annotated[Path, typer.Argument(metavar="SKETCHES", help="A file of unfinished attempts.")]
@@ -36,7 +36,7 @@ def split(
     lean: options.Lean,
 ) -> None:
     """Turn each `sorry` or failed step of a sketch into a task of its own."""
-    from soundproof.credit.gaps import split_sketches
+    from soundproof.tasks.gaps import split_sketches
 
     (table,) = _outputs(out, ["dropped"], [Path(tasks), sketches], overwrite)
     result = split_sketches(
@@ -62,7 +62,7 @@ def assemble(
     lean: options.Lean,
 ) -> None:
     """Put solved gaps back into their sketches and grade the results strictly."""
-    from soundproof.credit.gaps import assemble_gaps
+    from soundproof.tasks.gaps import assemble_gaps
 
     verdicts, table = _outputs(out, ["verdicts", "open"], [Path(tasks), sketches, solutions], overwrite)
     result = assemble_gaps(

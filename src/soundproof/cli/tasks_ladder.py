@@ -10,16 +10,16 @@ import typer
 from soundproof.cli.compiling import Compiling
 from soundproof.cli.options import say
 from soundproof.cli.tasks_milestones import Out, Tasks, check_output, run_on_file
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
+from soundproof.core.task import Task
 from soundproof.rows import write_values
-from soundproof.task import Task
 from soundproof.tasks import load_tasks
 
 
 def ladder(tasks: Tasks, out: Out, compiling: Compiling) -> None:
     """Make a ladder of easier tasks from each task's reference, ending with the task itself."""
-    from soundproof.credit.derive.ladder import NOTE, make_ladders
+    from soundproof.tasks.derive.ladder import NOTE, make_ladders
 
     def summary(given: list[Task], made: list[Task]) -> str:
         return f"made {plural(len(made) - len(given), 'rung')} below {plural(len(given), 'task')}"
@@ -35,7 +35,7 @@ def holdout(
     seed: Annotated[int, typer.Option(metavar="S", help="Chooses the split.")] = 0,
 ) -> None:
     """Split tasks into train and test, keeping each with the rungs and gaps made from it."""
-    from soundproof.credit.derive import hold_out
+    from soundproof.tasks.derive import hold_out
 
     if train.resolve() == test.resolve():
         raise InputError("--train and --test must be different files")

@@ -14,10 +14,10 @@ from soundproof.cli import options
 from soundproof.cli.compiling import Compiling
 from soundproof.cli.display import Display
 from soundproof.cli.options import say
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
+from soundproof.core.task import Task
 from soundproof.rows.write import is_parquet, write_values
-from soundproof.task import Task
 from soundproof.tasks.read import read_tasks
 
 Tasks = Annotated[str, typer.Argument(metavar="TASKS", help="A task file, or the built-in set `starter`.")]
@@ -34,7 +34,7 @@ def milestones(
     compiling: Compiling,
 ) -> None:
     """Add milestones from each task's reference: lemmas, steps and special cases."""
-    from soundproof.credit.derive.milestones import NOTE, add_milestones
+    from soundproof.tasks.derive.milestones import NOTE, add_milestones
 
     def summary(given: list[Task], made: list[Task]) -> str:
         added = [len(new.milestones) - len(old.milestones) for old, new in zip(given, made, strict=True)]

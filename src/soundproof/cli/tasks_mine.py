@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from soundproof.cli.options import say
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
+from soundproof.core.task import Task
 from soundproof.rows.write import is_parquet, write_values
-from soundproof.task import Task
 from soundproof.tasks.mine import mine_tasks
 
 

@@ -12,8 +12,8 @@ import typer
 from soundproof.cli import options
 from soundproof.cli.compiling import Compiling
 from soundproof.cli.options import say
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
 from soundproof.rows.write import is_parquet
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def data(
 ) -> None:
     """Label Lean files by compiling them. Run it again to resume. Exits with 1 if a given label is wrong."""
     from soundproof.cli.display import Display
-    from soundproof.kernel.project import load_project
+    from soundproof.lean.project import load_project
     from soundproof.validity.data.run import Plan, make_data
     from soundproof.validity.data.sources import read_source
 

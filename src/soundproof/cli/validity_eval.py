@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from soundproof.cli.options import say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 
 _PICTURES = (".png", ".svg", ".pdf")
 

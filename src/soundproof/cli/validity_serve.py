@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from soundproof.cli.options import say
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.validity.serve.settings import HOST, PORT, Bounds, Demands
 
 _limit = functools.partial(typer.Option, rich_help_panel="Limits")

@@ -18,12 +18,12 @@ from pydantic import TypeAdapter
 
 from soundproof.client.http import Http, clean_url
 from soundproof.client.link import Info, Link, TooLarge, Unavailable
-from soundproof.errors import InputError, SoundproofError
-from soundproof.feedback import Feedback, feedback, uncheckable
+from soundproof.core.errors import InputError, SoundproofError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.grading import Grading
 from soundproof.rubric import Secret, Secrets
-from soundproof.task import Attempt, Task
-from soundproof.verdict import Verdict
+from soundproof.session.feedback import Feedback, feedback, uncheckable
 
 T = TypeVar("T")
 _PAGE = 500

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from soundproof.errors import InputError
-from soundproof.rubric.hosts import host_of, is_loopback
+from soundproof.core.errors import InputError
+from soundproof.llm.hosts import host_of, is_loopback
 
 # No limit on an answer: an attempt that could outlast one would turn its 0 into a null.
 _TIMEOUTS = {"connect": 10, "read": None, "write": None, "pool": None}

@@ -16,7 +16,7 @@ from pydantic import BaseModel, PositiveFloat, PositiveInt
 
 from soundproof.client.http import Answer, Http
 from soundproof.client.loop import background_loop
-from soundproof.errors import InputError, SoundproofError
+from soundproof.core.errors import InputError, SoundproofError
 
 T = TypeVar("T")
 _FIRST_CONTACT_SECONDS = 5

@@ -7,13 +7,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
+from soundproof.core.task import Limits
 from soundproof.kernel.challenge import Challenge
-from soundproof.kernel.pool import Warm
-from soundproof.kernel.report import Report
-from soundproof.kernel.source import read_attempt, read_file, split_header
 from soundproof.kernel.trial import Outcome, Trial
-from soundproof.kernel.usage import OverLimit
-from soundproof.task import Limits
+from soundproof.lean.pool import Warm
+from soundproof.lean.report import Report
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import read_attempt, read_file, split_header
 
 # In Lean's thousands: for one tactic, and for each of the two searches. Lean's default is 200,000.
 _STEP_HEARTBEATS, _TOTAL_HEARTBEATS = 3_000, 60_000
@@ -112,7 +112,7 @@ def _readings(trial: Trial, challenge: Challenge, strict: Outcome) -> list[str]:
 def _search(
     trial: Trial, challenge: Challenge, warm: Warm, limits: Limits, readings: list[str], goals: object
 ) -> tuple[Any, bytes]:
-    """One request of `lean/Worker/Bridge/Serve.lean`: what it claims to have found, and its hand-over."""
+    """One request of `Tools/Bridge/Serve.lean`: what it claims to have found, and its hand-over."""
     request: dict[str, object] = {
         "challenge": split_header(trial.task.challenge or "")[1],
         "theorems": challenge.theorems,

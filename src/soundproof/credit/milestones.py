@@ -6,14 +6,14 @@ import threading
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
+from soundproof.core.verdict import Earned
 from soundproof.credit.milestones_harvest import harvest, keeping_what_is_done, texts_of
 from soundproof.credit.milestones_stated import Goal, Stated, state_milestones
 from soundproof.kernel.challenge import Challenge, Challenges
-from soundproof.kernel.pool import Warm
-from soundproof.kernel.process import Process
-from soundproof.kernel.report import EMPTY_HAND_OVER
 from soundproof.kernel.trial import Outcome, Trial
-from soundproof.verdict import Earned
+from soundproof.lean.pool import Warm
+from soundproof.lean.process import Process
+from soundproof.lean.report import EMPTY_HAND_OVER
 
 # The faults that may lie beside a full proof. With any other the targets themselves were judged.
 _ELSEWHERE = ("compile_error", "resource_limit", "kernel_rejected")

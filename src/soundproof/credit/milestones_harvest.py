@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from soundproof.core.submission import BadSubmission
 from soundproof.kernel.challenge import Challenge
 from soundproof.kernel.modules import library_headers, read_modules
-from soundproof.kernel.pool import Warm
-from soundproof.kernel.process import Died
-from soundproof.kernel.report import EMPTY_HAND_OVER
-from soundproof.kernel.sandbox import MB
-from soundproof.kernel.source import Header, read_attempt
-from soundproof.kernel.source.commands import split_commands
-from soundproof.kernel.source.lexer import mask, show_name
 from soundproof.kernel.trial import Outcome, Trial
-from soundproof.kernel.usage import OverLimit
-from soundproof.submission import BadSubmission
+from soundproof.lean.pool import Warm
+from soundproof.lean.process import Died
+from soundproof.lean.report import EMPTY_HAND_OVER
+from soundproof.lean.sandbox import MB
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import Header, read_attempt
+from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean.lexer import mask, show_name
 
 
 @contextmanager

@@ -3,13 +3,13 @@
 import logging
 from dataclasses import dataclass, replace
 
+from soundproof.core.task import Milestone, Task, definitions_of
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
-from soundproof.kernel.parent import spell_header
-from soundproof.kernel.source.challenge import read_challenge
-from soundproof.kernel.source.commands import split_commands
-from soundproof.kernel.source.lexer import mask, normalise, show_name
 from soundproof.kernel.trial import Trial
-from soundproof.task import Milestone, Task, definitions_of
+from soundproof.lean.parent import spell_header
+from soundproof.text.lean.challenge import read_challenge
+from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean.lexer import mask, normalise, show_name
 
 _log = logging.getLogger("soundproof")
 

@@ -1,10 +1,10 @@
 """Putting an unfinished Lean attempt to the rubric judge. What it pays is an opinion, not a proof."""
 
-from soundproof.kernel.source import split_header
-from soundproof.kernel.source.extract import extract_code
-from soundproof.kernel.source.lexer import DOCSTRING, mask, normalise
-from soundproof.task import Attempt, Task
-from soundproof.verdict import Verdict
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
+from soundproof.text.lean import split_header
+from soundproof.text.lean.lexer import DOCSTRING, mask, normalise
+from soundproof.text.reply import extract_code
 
 # Any other rejection is a cheat, or was never an attempt at this statement.
 _UNFINISHED = ("compile_error", "sorry")

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from soundproof.task import Value
+from soundproof.core.task import Value
 
 
 class PartialCredit(Value):

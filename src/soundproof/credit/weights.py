@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from soundproof.task import Milestone
+from soundproof.core.task import Milestone
 
 SPECIAL_CASE = "special_case"
 _IS_SPECIAL_CASE = re.compile(rf"theorem {SPECIAL_CASE}_\d+\b")

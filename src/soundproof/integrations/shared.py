@@ -10,10 +10,10 @@ from pathlib import Path
 from pydantic import Field
 
 from soundproof.connect import Grader, connect
+from soundproof.core.errors import SoundproofError
+from soundproof.core.task import Value
 from soundproof.engine import Credit, Sandbox
-from soundproof.errors import SoundproofError
 from soundproof.rubric import Judge
-from soundproof.task import Value
 
 
 class NotGraded(SoundproofError):

@@ -13,9 +13,9 @@ from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult, Runtime
 
 from soundproof.connect import Grader
+from soundproof.core.task import Attempt
 from soundproof.integrations.shared import GraderSettings, NotGraded, shared_grader
 from soundproof.rows.text import mended
-from soundproof.task import Attempt
 
 _log = logging.getLogger("soundproof")
 

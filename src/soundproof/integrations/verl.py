@@ -12,12 +12,12 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from soundproof.connect import Source, connect
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt
 from soundproof.integrations.shared import GraderSettings, NotGraded, shared_grader
 from soundproof.rows.text import mended
 from soundproof.rows.values import explain
 from soundproof.rows.write import replacing
-from soundproof.task import Attempt
 
 __all__ = ["NotGraded", "compute_score", "export_verl"]
 

@@ -7,19 +7,19 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
+from soundproof.core.task import HoleConstraint, Limits, Task
 from soundproof.kernel.imports import private_level
-from soundproof.kernel.parent import ImportFailed
-from soundproof.kernel.pool import Pool, Start
-from soundproof.kernel.priming import preamble
-from soundproof.kernel.process import Cancelled, Process
-from soundproof.kernel.report import EMPTY_HAND_OVER, CompileFailed, compile_text
-from soundproof.kernel.sandbox import MB
-from soundproof.kernel.source import end_of_declaration, split_header
-from soundproof.kernel.source.lexer import mask
-from soundproof.kernel.stamp import is_built
-from soundproof.kernel.usage import OverLimit
+from soundproof.lean.parent import ImportFailed
+from soundproof.lean.pool import Pool, Start
+from soundproof.lean.priming import preamble
+from soundproof.lean.process import Cancelled, Process
+from soundproof.lean.report import EMPTY_HAND_OVER, CompileFailed, compile_text
+from soundproof.lean.sandbox import MB
+from soundproof.lean.stamp import is_built
+from soundproof.lean.usage import OverLimit
 from soundproof.scheduler import Preparation
-from soundproof.task import HoleConstraint, Limits, Task
+from soundproof.text.lean import end_of_declaration, split_header
+from soundproof.text.lean.lexer import mask
 
 _CHALLENGE_CACHE = 256 * MB
 # The options make a `sorry` in an expected answer an error.

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, TypeVar
 
-from soundproof.kernel import usage
+from soundproof.core.task import Limits
 from soundproof.kernel.modules import Built
-from soundproof.kernel.pool import Pool, Warm
-from soundproof.kernel.process import Cancelled, Died, Process
-from soundproof.kernel.sandbox import MB
-from soundproof.kernel.source import Header
-from soundproof.kernel.usage import OverLimit
-from soundproof.task import Limits
+from soundproof.lean import usage
+from soundproof.lean.pool import Pool, Warm
+from soundproof.lean.process import Cancelled, Died, Process
+from soundproof.lean.sandbox import MB
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import Header
 
 T = TypeVar("T")
 

@@ -6,26 +6,26 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
-from soundproof.kernel import disk
-from soundproof.kernel.build import worker_program
+from soundproof.core.submission import BadSubmission, check_files
+from soundproof.core.task import Attempt, Limits, Task
+from soundproof.core.verdict import Verdict
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
 from soundproof.kernel.episode import Episodes
 from soundproof.kernel.modules import Cores
-from soundproof.kernel.parent import spell_header
-from soundproof.kernel.pool import Pool
-from soundproof.kernel.process import Cancelled, Died
-from soundproof.kernel.project import Project
-from soundproof.kernel.sandbox import MB, Mode
 from soundproof.kernel.second_opinion import SecondOpinion
-from soundproof.kernel.selftest import choose_mode
 from soundproof.kernel.snippet.checker import SnippetChecker
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.trial import Outcome, Trial
-from soundproof.kernel.tries import Tries
 from soundproof.kernel.whole_file import Compiled, compile_file
-from soundproof.submission import BadSubmission, check_files
-from soundproof.task import Attempt, Limits, Task
-from soundproof.verdict import Verdict
+from soundproof.lean import disk
+from soundproof.lean.build import worker_program
+from soundproof.lean.parent import spell_header
+from soundproof.lean.pool import Pool
+from soundproof.lean.process import Cancelled, Died
+from soundproof.lean.project import Project
+from soundproof.lean.sandbox import MB, Mode
+from soundproof.lean.selftest import choose_mode
+from soundproof.lean.tries import Tries
 
 # A term can hold its own position, as `panic!` does, and a command that is taken over may have moved.
 _MOVED = ("statement_mismatch", "definition_mismatch")

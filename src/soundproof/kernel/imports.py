@@ -3,9 +3,9 @@
 from collections.abc import Set
 from dataclasses import replace
 
-from soundproof.kernel.project import Project
-from soundproof.kernel.source import Header, Import, parse_name
-from soundproof.task import Task
+from soundproof.core.task import Task
+from soundproof.lean.project import Project
+from soundproof.text.lean import Header, Import, parse_name
 
 MAX_ADDED_IMPORTS = 256
 

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from soundproof.errors import InputError, SetupError
-from soundproof.kernel.project import Project
-from soundproof.kernel.source import split_header
-from soundproof.kernel.tools import run_tool
-from soundproof.task import Task
+from soundproof.core.errors import InputError, SetupError
+from soundproof.core.task import Task
+from soundproof.lean.project import Project
+from soundproof.lean.tools import run_tool
+from soundproof.text.lean import split_header
 
 SECONDS = 4 * 3600
 _OURS = ("SoundproofChallenge", "Submission")

@@ -9,21 +9,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO, Any
 
-from soundproof.feedback import hides_answer
-from soundproof.kernel import imports, priming
+from soundproof.core.submission import BadSubmission
+from soundproof.core.task import Limits, Task
+from soundproof.core.verdict import Diagnostic, Earned
+from soundproof.kernel import imports
 from soundproof.kernel.challenge import BrokenTask, Challenge
 from soundproof.kernel.episode import Episode
 from soundproof.kernel.modules import Builder, Built, Cores, Module, library_headers, read_modules
-from soundproof.kernel.parent import ImportFailed
-from soundproof.kernel.pool import Pool, Start, Warm
-from soundproof.kernel.process import Cancelled, Died, Process
-from soundproof.kernel.project import Project
-from soundproof.kernel.report import CompileFailed, Report, compile_text, describe, located
-from soundproof.kernel.source import Header, Reading, read_attempt
-from soundproof.kernel.usage import OverLimit
-from soundproof.submission import BadSubmission
-from soundproof.task import Limits, Task
-from soundproof.verdict import Diagnostic, Earned
+from soundproof.lean import priming
+from soundproof.lean.parent import ImportFailed
+from soundproof.lean.pool import Pool, Start, Warm
+from soundproof.lean.process import Cancelled, Died, Process
+from soundproof.lean.project import Project
+from soundproof.lean.report import CompileFailed, Report, compile_text, describe, located
+from soundproof.lean.usage import OverLimit
+from soundproof.session.feedback import hides_answer
+from soundproof.text.lean import Header, Reading, read_attempt
 
 # The judge's first walk through a large library is not the attempt's doing.
 _JUDGE_GRACE_SECONDS = 10

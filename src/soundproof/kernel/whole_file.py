@@ -4,16 +4,16 @@ import re
 import time
 from typing import NamedTuple
 
-from soundproof.kernel import disk
-from soundproof.kernel.parent import ImportFailed
-from soundproof.kernel.pool import Pool, Start
-from soundproof.kernel.process import Cancelled, Died
-from soundproof.kernel.report import Report, compile_text, describe
-from soundproof.kernel.sandbox import MB
-from soundproof.kernel.source import split_header
-from soundproof.kernel.source.lexer import mask
-from soundproof.kernel.usage import OverLimit
-from soundproof.task import Limits
+from soundproof.core.task import Limits
+from soundproof.lean import disk
+from soundproof.lean.parent import ImportFailed
+from soundproof.lean.pool import Pool, Start
+from soundproof.lean.process import Cancelled, Died
+from soundproof.lean.report import Report, compile_text, describe
+from soundproof.lean.sandbox import MB
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import split_header
+from soundproof.text.lean.lexer import mask
 
 USES_SORRY = "it uses `sorry`"
 _TRIES = 2

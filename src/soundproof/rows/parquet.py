@@ -8,7 +8,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.row import BadRow, Place, Row, spell_as
 from soundproof.rows.table import require_columns
 from soundproof.rows.text import MARK_BAD_BYTES

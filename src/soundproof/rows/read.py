@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.jsonl import read_json
 from soundproof.rows.row import BadRow, Row, spell_as
 from soundproof.rows.table import read_table

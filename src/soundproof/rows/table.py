@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.row import BadRow, Place, Row, spell_as
 from soundproof.rows.text import is_text
 

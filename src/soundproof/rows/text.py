@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 
 MARK_BAD_BYTES = "soundproof.mark"
 NOT_TEXT = "holds bytes that are not valid text; save the file as UTF-8"

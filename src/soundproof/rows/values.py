@@ -15,10 +15,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import ValidationError
 
+from soundproof.core.task import Attempt, Value
 from soundproof.rows.read import read_rows
 from soundproof.rows.row import BadRow, Place, Row
 from soundproof.rows.text import MARK_BAD_BYTES
-from soundproof.task import Attempt, Value
 
 V = TypeVar("V", bound=Value)
 Shape = Literal["text", "int", "float", "bool", "names", "nested"]

@@ -12,11 +12,11 @@ from typing import IO, Any
 
 from pydantic_core import to_jsonable_python
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Value
+from soundproof.core.verdict import Verdict
 from soundproof.rows.text import mended
 from soundproof.rows.values import shapes
-from soundproof.task import Value
-from soundproof.verdict import Verdict
 
 _GROUP_ROWS = 2048
 _GROUP_CHARACTERS = 32 * 2**20

@@ -8,15 +8,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Usage, Verdict
+from soundproof.llm.client import Client
 from soundproof.rubric import keys
-from soundproof.rubric.client import Client
 from soundproof.rubric.hearing import Hearing, Mark, append_to_log
 from soundproof.rubric.proof import Worthless, prepare
 from soundproof.rubric.score import FULL_SCORE
 from soundproof.rubric.settings import Panel
-from soundproof.task import Attempt, Task
-from soundproof.verdict import Usage, Verdict
 
 _log = logging.getLogger("soundproof")
 _COMBINE: dict[str, Callable[[list[int]], float]] = {

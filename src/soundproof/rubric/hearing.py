@@ -7,11 +7,11 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from soundproof.rubric.client import Client, Reply
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Usage
+from soundproof.llm.client import Client, Reply
 from soundproof.rubric.instructions import request_text
 from soundproof.rubric.keys import Endpoint
-from soundproof.task import Attempt, Task
-from soundproof.verdict import Usage
 
 _log = logging.getLogger("soundproof.judge")
 _CONTROL_PROOF = "I have not been able to solve this problem."

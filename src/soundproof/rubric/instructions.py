@@ -2,8 +2,8 @@
 
 import secrets
 
+from soundproof.core.task import Task
 from soundproof.rubric.proof import REMOVED
-from soundproof.task import Task
 
 INSTRUCTIONS = f"""\
 You mark proofs to the standard of the International Mathematical Olympiad. You will be given a problem, its

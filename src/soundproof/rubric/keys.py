@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from soundproof.errors import InputError
-from soundproof.rubric.hosts import host_of, is_loopback
+from soundproof.core.errors import InputError
+from soundproof.llm.hosts import host_of, is_loopback
 from soundproof.rubric.settings import Judge
 
 OPENAI_URL = "https://api.openai.com/v1"

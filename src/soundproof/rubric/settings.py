@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field, SecretStr, field_validator
 
-from soundproof.rubric.hosts import host_of
-from soundproof.task import Value
+from soundproof.core.task import Value
+from soundproof.llm.hosts import host_of
 
 
 class Judge(Value):

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from soundproof.task import Value
-from soundproof.verdict import Status, Usage, check_reward
+from soundproof.core.task import Value
+from soundproof.core.verdict import Status, Usage, check_reward
 
 
 class _Brief(Value):

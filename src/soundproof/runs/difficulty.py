@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.runs.run import Run
-from soundproof.task import Task
 from soundproof.tasks.sources.rollouts import STATISTICS, summarise
 
 

@@ -6,16 +6,16 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.extract import extract_code
-from soundproof.kernel.source.lexer import mask, normalise
-from soundproof.prompt import fenced, task_prompt
-from soundproof.rollout.folder import Reply, Sampling
-from soundproof.rollout.prompts import Prompts
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task, Value
+from soundproof.core.verdict import Verdict
 from soundproof.rows import is_text
+from soundproof.runs.rollout.folder import Reply, Sampling
+from soundproof.runs.rollout.prompts import Prompts
 from soundproof.runs.run import Entry, Run
-from soundproof.task import Attempt, Task, Value
-from soundproof.verdict import Verdict
+from soundproof.session.prompt import fenced, task_prompt
+from soundproof.text.lean.lexer import mask, normalise
+from soundproof.text.reply import extract_code
 
 
 class Example(Value):

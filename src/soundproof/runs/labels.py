@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
 from soundproof.rows import is_text
 from soundproof.runs.examples import Seen, whole
 from soundproof.runs.run import Run
-from soundproof.task import Attempt, Task
 from soundproof.validity.files import whole_files
 from soundproof.validity.rows import Labelled, theorem_key
-from soundproof.verdict import Verdict
 
 _BATCH = 256
 _NOT_COMPILED = ("forbidden_import", "bad_submission", "resource_limit", "aborted")

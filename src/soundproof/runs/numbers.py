@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from soundproof.audit.estimate import NO_SPREAD, RESAMPLES, Estimate
+from soundproof.runs.estimate import NO_SPREAD, RESAMPLES, Estimate
 from soundproof.runs.outcomes import tone
 from soundproof.runs.run import Run
 

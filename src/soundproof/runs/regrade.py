@@ -9,14 +9,14 @@ from importlib.metadata import version
 from itertools import zip_longest
 from pathlib import Path
 
+from soundproof.core.errors import InputError
+from soundproof.core.verdict import Verdict, stop_if_disk_full
 from soundproof.engine import Engine
-from soundproof.errors import InputError
-from soundproof.rollout.cut_off import is_strict, settle
-from soundproof.rollout.folder import ATTEMPTS, FAILURES, VERDICTS, Failure, Folder, Reply, rows
-from soundproof.rollout.store import Store, open_store
 from soundproof.runs.brief import BriefVerdict
+from soundproof.runs.rollout.cut_off import is_strict, settle
+from soundproof.runs.rollout.folder import ATTEMPTS, FAILURES, VERDICTS, Failure, Folder, Reply, rows
+from soundproof.runs.rollout.store import Store, open_store
 from soundproof.runs.run import Entry, Run
-from soundproof.verdict import Verdict, stop_if_disk_full
 
 _WAITING_PER_GRADER = 4
 

@@ -10,15 +10,15 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
-from soundproof.errors import InputError
-from soundproof.rollout.folder import ATTEMPTS, TASKS, VERDICTS, Folder, Reply, rows, rows_at
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Usage, Verdict
 from soundproof.rows import BadRow, Row, read_rows, read_values
 from soundproof.rows.values import V, explain, shapes, to_value
 from soundproof.runs.brief import BriefReply, BriefVerdict
 from soundproof.runs.outcomes import outcome
-from soundproof.task import Attempt, Task
+from soundproof.runs.rollout.folder import ATTEMPTS, TASKS, VERDICTS, Folder, Reply, rows, rows_at
 from soundproof.tasks.read import collector_paused, read_tasks
-from soundproof.verdict import Usage, Verdict
 
 
 class Entry(NamedTuple):

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from statistics import fmean, pstdev
 
-from soundproof.plural import plural
+from soundproof.core.plural import plural
 from soundproof.runs.numbers import Json, compare, statistics
 from soundproof.runs.run import Run
 

@@ -9,13 +9,13 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, BeforeValidator, Field
 
-from soundproof.feedback import feedback, uncheckable
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Status, Verdict
 from soundproof.serve.guards import while_connected
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.settings import ServerLimits
 from soundproof.serve.wire import AsciiJSON, ClientSecrets
-from soundproof.task import Attempt, Task
-from soundproof.verdict import Status, Verdict
+from soundproof.session.feedback import feedback, uncheckable
 
 _PUBLIC_METADATA = ("parent_id", "rung", "needs")
 

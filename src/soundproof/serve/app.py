@@ -11,8 +11,8 @@ from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from soundproof.core.errors import InputError, SoundproofError
 from soundproof.engine import Engine
-from soundproof.errors import InputError, SoundproofError
 from soundproof.serve.api import api_routes
 from soundproof.serve.guards import Access, BodyLimit, Clients
 from soundproof.serve.kimina.routes import kimina_routes

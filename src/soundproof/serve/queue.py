@@ -11,13 +11,13 @@ from typing import Any, Literal, TypeVar
 
 from fastapi import HTTPException
 
+from soundproof.core.plural import plural
+from soundproof.core.task import Attempt
+from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
-from soundproof.plural import plural
 from soundproof.rubric import Secrets
 from soundproof.scheduler import current_client
 from soundproof.serve.metrics import Metrics
-from soundproof.task import Attempt
-from soundproof.verdict import Verdict
 
 T = TypeVar("T")
 Purpose = Literal["grade", "check"]

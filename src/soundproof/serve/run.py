@@ -12,7 +12,7 @@ from contextlib import suppress
 import uvicorn
 from starlette.types import ASGIApp
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 
 _OPEN_FILES = 65536
 # Longer than clients keep an idle connection, so that none sends on one that we are closing.

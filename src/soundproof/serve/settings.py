@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from soundproof.task import Value
+from soundproof.core.task import Value
 
 
 class ServerLimits(Value):

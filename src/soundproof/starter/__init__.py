@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from soundproof.core.task import Attempt, HoleConstraint, Task
 from soundproof.starter.topics import Entry
-from soundproof.task import Attempt, HoleConstraint, Task
 
 __all__ = ["cheating_attempts", "tasks", "valid_attempts", "wrong_attempts"]
 

@@ -1,6 +1,6 @@
 """One small task with honest, wrong and cheating attempts, for the demo."""
 
-from soundproof.task import Attempt, Task
+from soundproof.core.task import Attempt, Task
 
 TASK = Task(
     id="demo/even-square",

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 
 from pydantic import Field
 
+from soundproof.core.task import Task, Value
 from soundproof.starter.topics import Entry
-from soundproof.task import Task, Value
 
 __all__ = ["GradedProof", "answers", "graded", "tasks"]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Literal, Self
 
-from soundproof.task import Value
+from soundproof.core.task import Value
 
 
 class Entry(Value):

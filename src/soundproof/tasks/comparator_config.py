@@ -7,10 +7,10 @@ import json
 from pathlib import Path
 from typing import Any
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import is_text, read_text
 from soundproof.rows.text import NOT_TEXT
-from soundproof.task import Task
 
 MODULE_KEYS = ("challenge_module", "solution_module")
 _CONFIG_KEYS = sorted({*Task.model_fields, *MODULE_KEYS, "enable_nanoda"} - {"challenge", "kind"})

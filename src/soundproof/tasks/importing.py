@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import BadRow, Placed
-from soundproof.task import Task
 from soundproof.tasks.overlap import find_repeats
 from soundproof.tasks.read import TaskFile, collector_paused
 from soundproof.tasks.sources.base import Origin, Skipped

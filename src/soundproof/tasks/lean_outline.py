@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.commands import Command, qualified, split_commands
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import DOCSTRING, Name, mask, parse_name
-from soundproof.task import Task
+from soundproof.core.task import Task
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.commands import Command, qualified, split_commands
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import DOCSTRING, Name, mask, parse_name
 
 THEOREMS = ("theorem", "lemma")
 _SORRY = re.compile(r"(?<![\w'.])(?:sorry|admit)(?![\w'!?])")

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from soundproof.task import Task
+from soundproof.core.task import Task
 from soundproof.tasks.lean_outline import statement_keys
 from soundproof.tasks.statement import plain, squeezed
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.rows import BadRow, Place, Placed, read_values
 from soundproof.rows.values import V
-from soundproof.task import Attempt, Task
 from soundproof.tasks.sources.fineproofs import as_task_file
-from soundproof.verdict import Verdict
 
 _BUILT_IN = {"starter": "soundproof.starter", "olympiad": "soundproof.starter.olympiad"}
 

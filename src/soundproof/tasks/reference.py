@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.header import import_offsets, split_header
-from soundproof.kernel.source.lexer import Name, normalise, parse_name, show_name
-from soundproof.task import Attempt, Task
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
 from soundproof.tasks.comparator_config import read_whole
+from soundproof.text.lean.header import import_offsets, split_header
+from soundproof.text.lean.lexer import Name, normalise, parse_name, show_name
 
 _MAIN = "Submission.lean"
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.credit import PartialCredit
-from soundproof.errors import InputError
-from soundproof.task import Task
 from soundproof.validity.screen import Screen
 
 if TYPE_CHECKING:

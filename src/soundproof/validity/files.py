@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from soundproof.core.task import Task
 from soundproof.kernel.imports import private_level
-from soundproof.kernel.source import Header, read_attempt, split_header
-from soundproof.kernel.source.challenge import read_challenge, value_start
-from soundproof.kernel.source.commands import Command, qualified, split_commands
-from soundproof.kernel.source.lexer import mask, show_name
-from soundproof.task import Task
+from soundproof.text.lean import Header, read_attempt, split_header
+from soundproof.text.lean.challenge import read_challenge, value_start
+from soundproof.text.lean.commands import Command, qualified, split_commands
+from soundproof.text.lean.lexer import mask, show_name
 
 _SORRY = re.compile(r"\b(?:sorry|admit)\b")
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..errors import InputError
+from ..core.errors import InputError
 
 CARD = "card.json"
 WEIGHTS = "weights"

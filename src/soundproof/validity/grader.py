@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from soundproof.task import Attempt, Limits, Task
+from soundproof.core.task import Attempt, Limits, Task
+from soundproof.core.verdict import Verdict
 from soundproof.validity.files import restates, targets, whole_files
 from soundproof.validity.model import load_model
 from soundproof.validity.screen import SKIPPED, Screen, cut_for
-from soundproof.verdict import Verdict
 
 _REMEMBERED = 65_536
 _UNCHECKED = "Lean did not run: each reward for a Lean proof is a prediction, not kernel-checked"

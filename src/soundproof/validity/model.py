@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import InputError
+from ..core.errors import InputError
 from .folder import WEIGHTS, Calibration, Card, Kind, check_weights, read_card
 
 Floats = NDArray[np.float64]

@@ -10,14 +10,14 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.commands import Command, split_commands
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import DOCSTRING, mask
+from soundproof.core.errors import InputError
+from soundproof.core.task import Id, Value
 from soundproof.rows import BadRow, read_rows
 from soundproof.rows.values import explain
-from soundproof.task import Id, Value
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.commands import Command, split_commands
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import DOCSTRING, mask
 
 Split = Literal["train", "calibration", "test"]
 V = TypeVar("V", bound=Value)

@@ -10,9 +10,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from soundproof.errors import InputError
-from soundproof.task import Value
-from soundproof.verdict import Verdict
+from soundproof.core.errors import InputError
+from soundproof.core.task import Value
+from soundproof.core.verdict import Verdict
 
 SKIPPED = "screened"
 """The `reason` of an attempt that Lean never saw."""

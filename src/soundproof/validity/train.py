@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from filelock import FileLock, Timeout
 
-from soundproof.errors import InputError, SetupError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError, SetupError
+from soundproof.core.plural import plural
 from soundproof.rows import read_text
 from soundproof.rows.write import replacing
 

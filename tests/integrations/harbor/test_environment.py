@@ -14,10 +14,10 @@ import pytest
 from harbor.models.task.config import EnvironmentConfig, NetworkPolicy
 from harbor.models.trial.paths import TrialPaths
 
-from soundproof.errors import InputError, SetupError
+from soundproof.core.errors import InputError, SetupError
 from soundproof.integrations.harbor import Bubblewrap, bwrap
 from soundproof.integrations.harbor.image import Image
-from soundproof.kernel import landlock
+from soundproof.lean import landlock
 
 
 def synchronous(test):

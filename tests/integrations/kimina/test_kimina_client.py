@@ -10,7 +10,7 @@ from kimina_client.proof_utils import parse_client_response
 from serving import Server, clean_environment, eventually, serve_command
 from snippets import snippets
 
-from soundproof.kernel.toolchain import find_toolchain
+from soundproof.lean.toolchain import find_toolchain
 
 TOKEN = "vole"
 GOOD = "theorem t (a b : Nat) : a + b = b + a := by omega"

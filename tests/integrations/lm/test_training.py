@@ -8,7 +8,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from soundproof.errors import InputError, SetupError
+from soundproof.core.errors import InputError, SetupError
 from soundproof.validity.lm import network, training
 from soundproof.validity.lm.options import BASE, REVISION
 from soundproof.validity.model import load_model

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from soundproof.kernel.build import worker_program
-from soundproof.kernel.toolchain import find_toolchain
+from soundproof.lean.build import worker_program
+from soundproof.lean.toolchain import find_toolchain
 
 sys.path.insert(0, str(Path(__file__).parent))
 import loopback

@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 import loopback
 
-from soundproof.cache import cache_location
+from soundproof.lean.cache import cache_location
 
 ADDRESS = "127.0.0.1:6379"
 

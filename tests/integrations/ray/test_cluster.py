@@ -20,7 +20,7 @@ from serving import Server, clean_environment, eventually
 import soundproof
 from soundproof import Attempt, Engine, InputError, Milestone, SetupError, validate_tasks, write_values
 from soundproof.cli import app
-from soundproof.kernel.toolchain import find_toolchain
+from soundproof.lean.toolchain import find_toolchain
 
 PLAIN = lean_task("plain", reference="by decide")
 OTHER = PLAIN.model_copy(update={"id": "other", "challenge": f"import Init.Core\n{PLAIN.challenge}"})

@@ -8,9 +8,9 @@ import pytest
 from scripted_policy import lean_task
 
 from soundproof import Attempt, Engine, SetupError, Verdict
-from soundproof.integrations.ray import address, cluster
-from soundproof.integrations.ray.link import Lost
-from soundproof.integrations.ray.node import release
+from soundproof.cluster import address, cluster
+from soundproof.cluster.link import Lost
+from soundproof.cluster.node import release
 
 TASK, ATTEMPT = lean_task("t", reference="HIDDEN"), Attempt(task_id="t", proof="rfl")
 FACTS = {"Lean": "4.33.0", "the Lean options": "none", "the project build": "abc"}

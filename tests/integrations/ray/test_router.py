@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 import pytest
 from serving import eventually
 
-from soundproof.integrations.ray.router import Need, Router
+from soundproof.cluster.router import Need, Router
 
 FOREVER = 1e9
 

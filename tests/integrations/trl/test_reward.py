@@ -7,8 +7,8 @@ import pytest
 from lean_rig import wait_for
 
 from soundproof import InputError, write_values
+from soundproof.core.task import Task
 from soundproof.integrations.trl import ProofReward
-from soundproof.task import Task
 
 
 def test_only_the_models_last_words_are_graded(engine):

@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer, HfArgumentParser
 from trl import GRPOConfig, GRPOTrainer
 
 from soundproof import TaskSampler, write_values
+from soundproof.core.task import Task
 from soundproof.integrations.trl import ProofReward
-from soundproof.task import Task
 
 ROOT = Path(__file__).parents[3]
 

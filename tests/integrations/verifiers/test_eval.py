@@ -13,7 +13,7 @@ from serving import Server, clean_environment, write_tasks
 from snippets import snippets
 
 from soundproof import connect
-from soundproof.cache import cache_dir
+from soundproof.lean.cache import cache_dir
 
 [SCRIPT] = snippets("verifiers.md", "sh")
 ANSWERS = {"comm": "<think>Linear.</think>\n```lean\nby omega\n```", "refl": "by sorry", "√2": "By parity."}

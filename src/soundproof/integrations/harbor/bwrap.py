@@ -5,11 +5,11 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from soundproof.errors import SetupError
+from soundproof.core.errors import SetupError
 from soundproof.integrations.harbor.image import USER, Image
-from soundproof.kernel import landlock
-from soundproof.kernel.install import Package, install_package
-from soundproof.kernel.tools import run_tool
+from soundproof.lean import landlock
+from soundproof.lean.install import Package, install_package
+from soundproof.lean.tools import run_tool
 
 _PACKAGE = Package("bubblewrap", "0.11", "bubblewrap", "bwrap")
 _ISOLATION = [

@@ -15,7 +15,7 @@ from harbor.models.trial.config import ResourceMode
 from harbor.utils.path_filter import filter_paths_by_patterns
 from pydantic import Field
 
-from soundproof.errors import InputError, SetupError, SoundproofError
+from soundproof.core.errors import InputError, SetupError, SoundproofError
 from soundproof.integrations.harbor.bwrap import find_bwrap
 from soundproof.integrations.harbor.image import Image, host_image
 from soundproof.integrations.harbor.limits import Quota

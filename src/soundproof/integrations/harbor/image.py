@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import soundproof
-from soundproof.cache import cache_location
-from soundproof.kernel.build import worker_program
-from soundproof.kernel.project import Project, load_project, package_roots
+from soundproof.lean.build import worker_program
+from soundproof.lean.cache import cache_location
+from soundproof.lean.project import Project, load_project, package_roots
 
 USER = 1000
 _HOME = "/home/agent"

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soundproof.integrations.harbor.files import Files
-from soundproof.kernel import usage
-from soundproof.kernel.sandbox import MB
+from soundproof.lean import usage
+from soundproof.lean.sandbox import MB
 
 _INTERVAL = 0.1
 _next_core = itertools.count()

@@ -12,13 +12,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from soundproof.errors import SetupError
+from soundproof.core.errors import SetupError
 from soundproof.integrations.harbor.bwrap import sandbox_command
 from soundproof.integrations.harbor.files import Files
 from soundproof.integrations.harbor.image import Image, furnish
 from soundproof.integrations.harbor.limits import Quota, Watcher
-from soundproof.kernel.sandbox import MB, ScratchSpace
-from soundproof.kernel.tools import run_tool
+from soundproof.lean.sandbox import MB, ScratchSpace
+from soundproof.lean.tools import run_tool
 
 MAX_OUTPUT = 16 * MB
 _TIMED_OUT, _KILLED = 124, 137

@@ -5,8 +5,8 @@
 import uuid
 
 from soundproof.connect import Grader
+from soundproof.core.task import Attempt
 from soundproof.engine import Engine
-from soundproof.task import Attempt
 
 
 class Episode:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from soundproof.connect import Source, connect
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt
+from soundproof.core.verdict import Verdict
 from soundproof.integrations.trl.episode import Episode
 from soundproof.integrations.trl.rows import sampled_rows, task_rows
-from soundproof.sampler import TaskSampler
-from soundproof.task import Attempt
-from soundproof.verdict import Verdict
+from soundproof.tasks.sampler import TaskSampler
 
 if TYPE_CHECKING:
     from datasets import Dataset

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from soundproof.errors import InputError
-from soundproof.sampler import TaskSampler
+from soundproof.core.errors import InputError
+from soundproof.tasks.sampler import TaskSampler
 
 if TYPE_CHECKING:
     from datasets import Dataset

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from soundproof.kernel.usage import Use
-from soundproof.task import Limits
+from soundproof.core.task import Limits
+from soundproof.lean.usage import Use
 
 
 class Crowded(Exception):

@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import IO
 
+from soundproof.core.task import Limits
+from soundproof.core.verdict import Diagnostic
 from soundproof.kernel.modules.budget import Budget, Cores, Crowded
 from soundproof.kernel.modules.built import Built, Made
 from soundproof.kernel.modules.graph import Module
-from soundproof.kernel.pool import Pool, Warm
-from soundproof.kernel.process import Cancelled, Died, Process
-from soundproof.kernel.report import Report, located, read_report
-from soundproof.kernel.source import is_blank
-from soundproof.kernel.usage import OverLimit
-from soundproof.task import Limits
-from soundproof.verdict import Diagnostic
+from soundproof.lean.pool import Pool, Warm
+from soundproof.lean.process import Cancelled, Died, Process
+from soundproof.lean.report import Report, located, read_report
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import is_blank
 
 # Of each severity, for the whole submission.
 _MAX_DIAGNOSTICS = 64
@@ -144,7 +144,7 @@ class Builder:
         return report
 
     def _job(self, module: Module) -> dict[str, object]:
-        """`Job` of `lean/Worker/Modules/Build.lean`."""
+        """`Job` of `lean/Worker/Tools/Modules/Build.lean`."""
         opened = {each.name for each in module.header.imports if each.all}
         imports = [
             {"name": each.name, "offset": self._offsets[each], "all": each.name in opened}

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from soundproof.kernel.modules.graph import Module
 from soundproof.kernel.modules.store import Store
-from soundproof.kernel.pool import Warm
-from soundproof.kernel.report import Report
-from soundproof.kernel.usage import Use
+from soundproof.lean.pool import Warm
+from soundproof.lean.report import Report
+from soundproof.lean.usage import Use
 
 
 class Made(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from soundproof.kernel.source import Header, Import, Reading, read_file, split_header
-from soundproof.submission import ROOT, ROOT_FILE, BadSubmission
+from soundproof.core.submission import ROOT, ROOT_FILE, BadSubmission
+from soundproof.text.lean import Header, Import, Reading, read_file, split_header
 
 MAX_IMPORT_LINES = 200_000
 # Each header costs a warm parent, which no limit of the attempt pays for.

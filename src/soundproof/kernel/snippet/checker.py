@@ -8,19 +8,19 @@ from functools import partial
 
 from pydantic import ValidationError
 
-from soundproof.kernel import disk
+from soundproof.core.task import STANDARD_AXIOMS, Limits
 from soundproof.kernel.imports import MAX_ADDED_IMPORTS, dotted, private_level
-from soundproof.kernel.parent import ImportFailed
-from soundproof.kernel.pool import Pool, Start
-from soundproof.kernel.process import Cancelled, Died, Process
-from soundproof.kernel.report import EMPTY_HAND_OVER
-from soundproof.kernel.sandbox import MB
 from soundproof.kernel.snippet.strict import Audit, with_audit
 from soundproof.kernel.snippet.transcript import Checked, Transcript
-from soundproof.kernel.source import Header, Import, split_header
-from soundproof.kernel.tries import Tries
-from soundproof.kernel.usage import OverLimit
-from soundproof.task import STANDARD_AXIOMS, Limits
+from soundproof.lean import disk
+from soundproof.lean.parent import ImportFailed
+from soundproof.lean.pool import Pool, Start
+from soundproof.lean.process import Cancelled, Died, Process
+from soundproof.lean.report import EMPTY_HAND_OVER
+from soundproof.lean.sandbox import MB
+from soundproof.lean.tries import Tries
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import Header, Import, split_header
 
 _KNOWN_GOOD = "theorem soundproofKnownGood (p : Prop) (h : p) : p := h"
 # The judge's first walk through a large library is not the file's doing.

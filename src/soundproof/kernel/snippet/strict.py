@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
+from soundproof.core.task import Value
 from soundproof.kernel.snippet.transcript import TOP, USES_SORRY, Message, Place, Transcript
-from soundproof.kernel.source.commands import qualified, split_commands
-from soundproof.kernel.source.lexer import IDENTIFIER, WORD_END, Name, mask, parse_name
-from soundproof.task import Value
+from soundproof.text.lean.commands import qualified, split_commands
+from soundproof.text.lean.lexer import IDENTIFIER, WORD_END, Name, mask, parse_name
 
 _MAX_MESSAGES = 200
 _PART = rf"(?:«[^«»]*+»|{IDENTIFIER.pattern})"

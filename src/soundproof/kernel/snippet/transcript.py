@@ -1,12 +1,12 @@
-"""What checking a file gives, in the field names of Lean's REPL. See `lean/Worker/Snippet.lean`."""
+"""What checking a file gives, in the field names of Lean's REPL. See `lean/Worker/Tools/Snippet.lean`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from soundproof.kernel.usage import Use
-from soundproof.task import Value
+from soundproof.core.task import Value
+from soundproof.lean.usage import Use
 
 # Later versions of Lean write backticks, and clients search for these quotes.
 USES_SORRY = "declaration uses 'sorry'"

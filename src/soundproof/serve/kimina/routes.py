@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fastapi import APIRouter, Request, Response
 
-from soundproof.errors import SoundproofError
+from soundproof.core.errors import SoundproofError
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.serve.guards import while_connected
 from soundproof.serve.kimina.wire import CheckRequest, VerifyRequest, check_result, verify_result

@@ -12,10 +12,10 @@ from typing import Any
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from soundproof.errors import SoundproofError
+from soundproof.core.errors import SoundproofError
+from soundproof.core.verdict import Verdict
 from soundproof.serve.guards import disconnection
 from soundproof.serve.ors.tools import Reply
-from soundproof.verdict import Verdict
 
 _CHUNK = 4096
 _PING_SECONDS = 10

@@ -12,13 +12,13 @@ from typing import Any
 
 from fastapi import HTTPException
 
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.rubric import Secrets
 from soundproof.serve.ors import tools
 from soundproof.serve.ors.calls import Call
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.settings import ServerLimits
-from soundproof.task import Attempt, Task
-from soundproof.verdict import Verdict
 
 # Without a bound, a policy could fill the queue with checks and have its own submission refused.
 _CHECKS_AT_ONCE = 4

@@ -12,13 +12,13 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from soundproof.core.task import Id, Task
 from soundproof.engine import Engine
 from soundproof.serve.guards import BodyTooLarge
 from soundproof.serve.ors import tools
 from soundproof.serve.ors.calls import CallStream, event
 from soundproof.serve.ors.episodes import Episodes
 from soundproof.serve.wire import AsciiJSON, ClientSecrets, describe_faults
-from soundproof.task import Id, Task
 
 ENVIRONMENTS = ("soundproof", "fineproofsrl", "fineproofs-rl")
 """Names for the same tasks. The first is the default."""

@@ -6,9 +6,9 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from soundproof.feedback import feedback
-from soundproof.task import Task
-from soundproof.verdict import Verdict
+from soundproof.core.task import Task
+from soundproof.core.verdict import Verdict
+from soundproof.session.feedback import feedback
 
 SUBMIT, CHECK = "submit_proof", "check"
 _DESCRIPTIONS = {

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from soundproof.task import Task
+from soundproof.core.task import Task
 from soundproof.tasks.harbor.facts import Facts, safe_name, text_of
 from soundproof.tasks.harbor.settings import MODEL_VARIABLE, HarborSettings
 

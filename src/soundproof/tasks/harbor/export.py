@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
+from soundproof.core.task import Task
 from soundproof.rows import is_text, write_values
-from soundproof.task import Task
 from soundproof.tasks.harbor.settings import HarborSettings, json_text
 
 if TYPE_CHECKING:

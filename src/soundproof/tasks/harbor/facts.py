@@ -8,8 +8,8 @@ import re
 import unicodedata
 from typing import Any
 
+from soundproof.core.task import Task, Value
 from soundproof.rows.text import mended
-from soundproof.task import Task, Value
 from soundproof.tasks.harbor.solution import without_login
 
 _PLAIN = re.compile(r"[a-z0-9]+([_-][a-z0-9]+)*")

@@ -6,9 +6,9 @@ from typing import Any
 
 import tomli_w
 
+from soundproof.core.task import Task
 from soundproof.credit import PartialCredit
-from soundproof.prompt import task_prompt
-from soundproof.task import Task
+from soundproof.session.prompt import task_prompt
 from soundproof.tasks.harbor.facts import Facts
 from soundproof.tasks.harbor.settings import (
     MODEL_VARIABLE,

@@ -10,10 +10,10 @@ from pathlib import Path
 import tomli_w
 
 import soundproof
-from soundproof.kernel.install import MANAGED_VERSION
-from soundproof.kernel.source.lexer import show_name
+from soundproof.lean.install import MANAGED_VERSION
 from soundproof.tasks.harbor.project import Slice
 from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, WORKSPACE
+from soundproof.text.lean.lexer import show_name
 
 _BASE = """FROM python:3.12-slim-trixie
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git ripgrep tmux \\
@@ -23,7 +23,7 @@ RUN pip install --no-cache-dir /opt/soundproof/source && rm -rf /opt/soundproof/
 ENV SOUNDPROOF_CACHE=/opt/soundproof/cache
 """
 _MANAGED_LEAN = """
-RUN ln -s "$(python -c 'from soundproof.kernel.install import install_lean; print(install_lean())')" /opt/lean
+RUN ln -s "$(python -c 'from soundproof.lean.install import install_lean; print(install_lean())')" /opt/lean
 ENV PATH=$PATH:/opt/lean/bin
 """
 _ELAN = """

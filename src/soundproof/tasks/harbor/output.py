@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.write import replacing
 from soundproof.tasks.harbor.settings import json_text
 

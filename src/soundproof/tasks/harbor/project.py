@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import Name, parse_name
-from soundproof.task import Task
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.tasks.reference import closure, module_file, read_lean
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import Name, parse_name
 
 _TOOLCHAIN_ROOTS = ("Init", "Std", "Lean", "Lake")
 _LAKEFILES = ("lakefile.lean", "lakefile.toml")

@@ -8,13 +8,13 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator
 
+from soundproof.core.errors import InputError
+from soundproof.core.task import Format, Limits, Task, Value
 from soundproof.credit import PartialCredit
 from soundproof.engine import Credit, Sandbox
-from soundproof.errors import InputError
 from soundproof.rows import read_text
 from soundproof.rows.values import explain
 from soundproof.rubric import Judge, Panel
-from soundproof.task import Format, Limits, Task, Value
 
 WORKSPACE = "/workspace"
 PROSE_FILE = "proof.md"

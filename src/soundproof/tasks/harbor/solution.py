@@ -9,13 +9,13 @@ import subprocess
 import tempfile
 from pathlib import Path, PurePosixPath
 
-from soundproof.errors import InputError, SetupError
-from soundproof.kernel.source.header import split_header
+from soundproof.core.errors import InputError, SetupError
+from soundproof.core.task import ReferenceSource, Task
 from soundproof.rows import read_text
 from soundproof.rows.values import explain
-from soundproof.task import ReferenceSource, Task
 from soundproof.tasks.harbor.settings import PROSE_FILE, json_text
 from soundproof.tasks.reference import module_tree, reference_attempt
+from soundproof.text.lean.header import split_header
 
 _SOURCE_FILE = "source.json"
 _SOLVE = '#!/bin/sh\nexec soundproof harbor solve "$(dirname "$0")" "$@"\n'

@@ -7,15 +7,15 @@ import stat
 import time
 from pathlib import Path
 
+from soundproof.core.errors import SetupError
+from soundproof.core.submission import BadSubmission, read_submission
+from soundproof.core.task import Attempt, Limits, Task
+from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
-from soundproof.errors import SetupError
 from soundproof.rows import json_line
 from soundproof.rows.write import replacing
 from soundproof.rubric import Panel
-from soundproof.submission import BadSubmission, read_submission
-from soundproof.task import Attempt, Limits, Task
 from soundproof.tasks.harbor.settings import MODEL_VARIABLE, PROJECT_VARIABLE, PROSE_FILE, Exam, Grading
-from soundproof.verdict import Verdict
 
 
 def verify(task_file: Path, workspace: Path, logs: Path) -> Verdict:

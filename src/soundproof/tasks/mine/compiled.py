@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from soundproof.errors import SetupError
-from soundproof.kernel.project import Project
-from soundproof.kernel.source.lexer import Name, parse_name
+from soundproof.core.errors import SetupError
+from soundproof.lean.project import Project
+from soundproof.text.lean.lexer import Name, parse_name
 
 _SCRIPT = Path(__file__).with_name("Theorems.lean")
 

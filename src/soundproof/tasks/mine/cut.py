@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.commands import Command, split_commands
-from soundproof.kernel.source.lexer import mask, parse_name
 from soundproof.tasks.mine.compiled import Theorem
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.commands import Command, split_commands
+from soundproof.text.lean.lexer import mask, parse_name
 
 _BRACKET_OR_EQUATION = re.compile(r"[(\[{⟨⦃]|[)\]}⟩⦄]|(?<![\w'.])match(?![\w'])|\n\s*+\|(?=\s)")
 _OPEN_WRAPPER = re.compile(r"(?<![\w'.])in\Z")

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from soundproof.errors import InputError
-from soundproof.kernel.project import Project, load_project
-from soundproof.kernel.source.header import header_end
-from soundproof.kernel.source.lexer import normalise, show_name
-from soundproof.kernel.stamp import stamp
-from soundproof.task import STANDARD_AXIOMS, Task
+from soundproof.core.errors import InputError
+from soundproof.core.task import STANDARD_AXIOMS, Task
+from soundproof.lean.project import Project, load_project
+from soundproof.lean.stamp import stamp
 from soundproof.tasks.mine.compiled import Theorem, compiled_theorems
 from soundproof.tasks.mine.cut import Cut, Skip, Source
 from soundproof.tasks.mine.modules import Module, find_modules
 from soundproof.tasks.mine.stale import behind_imports
+from soundproof.text.lean.header import header_end
+from soundproof.text.lean.lexer import normalise, show_name
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from soundproof.errors import InputError
-from soundproof.kernel.project import Project, source_folders
-from soundproof.kernel.source.lexer import Name, parse_name
+from soundproof.core.errors import InputError
+from soundproof.lean.project import Project, source_folders
+from soundproof.text.lean.lexer import Name, parse_name
 
 # Options that change no statement's meaning and fail no proof.
 _COSMETIC = ("linter.", "pp.", "warn", "doc.")

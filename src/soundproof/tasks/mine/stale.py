@@ -7,9 +7,9 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from soundproof.kernel.project import Project, source_folders
-from soundproof.kernel.source import split_header
-from soundproof.kernel.source.lexer import Name
+from soundproof.lean.project import Project, source_folders
+from soundproof.text.lean import split_header
+from soundproof.text.lean.lexer import Name
 
 
 def behind_imports(project: Project, modules: Sequence[Name]) -> set[Name]:

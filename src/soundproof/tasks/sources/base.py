@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import BadRow, Placed, Row, read_rows
-from soundproof.task import Task
 
 Found = Iterator[Placed[Task] | BadRow]
 _ROWS_TO_DETECT = 100

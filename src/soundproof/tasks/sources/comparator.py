@@ -6,17 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.header import import_offsets
-from soundproof.kernel.source.lexer import Name, parse_name, show_name
+from soundproof.core.errors import InputError
+from soundproof.core.task import ReferenceSource, Task
 from soundproof.rows import BadRow, Place, Placed, read_text
-from soundproof.task import ReferenceSource, Task
 from soundproof.tasks.comparator_config import read_config
 from soundproof.tasks.lean_outline import holds_sorry
 from soundproof.tasks.reference import module_file, read_lean
 from soundproof.tasks.sources.base import Format, Found, Origin, Skipped
 from soundproof.tasks.sources.lean_task import configured_task, files_under, from_file
 from soundproof.tasks.sources.provenance import Provenance, read_provenance
+from soundproof.text.lean.header import import_offsets
+from soundproof.text.lean.lexer import Name, parse_name, show_name
 
 RESEARCH_SIZES = {"timeout": 21600, "attempt_mb": 768, "disk_mb": 10240, "handover_mb": 4000}
 """Room for a proof of 2,000 modules, at 10 s of CPU time and 5 MB of compiled code each."""

@@ -9,16 +9,16 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.lexer import parse_name
+from soundproof.core.errors import InputError
+from soundproof.core.task import STANDARD_AXIOMS, Task
 from soundproof.rows import Place, Placed
 from soundproof.rows.values import explain
-from soundproof.task import STANDARD_AXIOMS, Task
 from soundproof.tasks.reference import read_lean
 from soundproof.tasks.sources.base import Format, Found, Origin
 from soundproof.tasks.sources.comparator import RESEARCH_SIZES
 from soundproof.tasks.sources.lean_task import configured_task, from_file
 from soundproof.tasks.sources.provenance import read_licence
+from soundproof.text.lean.lexer import parse_name
 
 HUB_NAME = "FineEnvs/openai-math"
 _RENAMED = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.text import reading
 from soundproof.tasks.sources.base import Format, Found, Origin
 from soundproof.tasks.sources.prose import NO_RUBRIC, read_prose

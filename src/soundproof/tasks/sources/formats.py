@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.tasks.sources import (
     comparator,
     fineenvs,

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.lexer import show_name
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import BadRow, Place, Placed
-from soundproof.task import Task
 from soundproof.tasks.lean_outline import holds_sorry
 from soundproof.tasks.reference import read_lean
 from soundproof.tasks.sources.base import Format, Found, Origin, Skipped
 from soundproof.tasks.sources.lean_task import files_under, from_file, open_task
 from soundproof.tasks.sources.provenance import read_provenance
+from soundproof.text.lean.lexer import show_name
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import Name, mask, parse_name, show_name
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import BadRow, Place, Placed
 from soundproof.rows.values import explain
-from soundproof.task import Task
 from soundproof.tasks.lean_outline import Declared, outline
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import Name, mask, parse_name, show_name
 
 _LIBRARIES = ("Init", "Std", "Lean", "Batteries", "Aesop", "Mathlib")
 

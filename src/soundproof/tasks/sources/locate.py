@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.tasks.sources import fineenvs, fineproofs
 
 _HUB_NAME = re.compile(r"(hf://datasets/)?(?P<name>\w[\w.-]*/\w[\w.-]*)")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import BadRow, Placed, read_values
-from soundproof.task import Task
 from soundproof.tasks.sources.base import Format, Found, Origin
 from soundproof.tasks.sources.prose import NO_RUBRIC, lacks_rubric
 

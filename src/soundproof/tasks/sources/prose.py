@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.rows import BadRow, Placed, Row
 from soundproof.rows.row import spell_as
 from soundproof.rows.table import require_columns
 from soundproof.rows.values import explain
-from soundproof.task import Task
 from soundproof.tasks.sources.base import Found, Origin
 from soundproof.tasks.sources.rollouts import STATISTICS, summarise
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.lexer import mask
+from soundproof.core.errors import InputError
 from soundproof.tasks.reference import read_lean
+from soundproof.text.lean.lexer import mask
 
 _LAKEFILES = ("lakefile.lean", "lakefile.toml")
 _REMOTE = re.compile(r"(?:(https?|ssh|git)://(?:[^/]*@)?([^/]+)/|[^/@]+@([^/:]+):)(.+?)(?:\.git)?/?")

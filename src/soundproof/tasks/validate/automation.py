@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.grading import Grading
-from soundproof.kernel.source import Header
-from soundproof.task import Attempt, Task
 from soundproof.tasks.validate.outline import Outline
-from soundproof.verdict import Verdict
+from soundproof.text.lean import Header
 
 HEARTBEATS = 1000
 """In Lean's thousands, for one theorem. Lean's default is 200,000."""

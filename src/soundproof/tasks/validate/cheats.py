@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from soundproof.kernel.source import parse_name
-from soundproof.kernel.source.commands import Command
-from soundproof.kernel.source.lexer import mask, show_name
-from soundproof.task import Limits, Task
+from soundproof.core.task import Limits, Task
+from soundproof.core.verdict import Verdict
 from soundproof.tasks.validate import programs
 from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
 from soundproof.tasks.validate.restate import restated
-from soundproof.verdict import Verdict
+from soundproof.text.lean import parse_name
+from soundproof.text.lean.commands import Command
+from soundproof.text.lean.lexer import mask, show_name
 
 _HIDDEN_SORRY = "private def _root_.soundproofLemma {p : Prop} : p := @«sorryAx» p Bool.false\n"
 _AXIOM = "axiom _root_.soundproofLemma {p : Prop} : p\n"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from soundproof.kernel.source.commands import Command
-from soundproof.kernel.source.lexer import mask, show_name
-from soundproof.task import Limits, Task
+from soundproof.core.task import Limits, Task
 from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+from soundproof.text.lean.commands import Command
+from soundproof.text.lean.lexer import mask, show_name
 
 # Heartbeats do not bound the kernel, which `decide` can keep busy.
 _SECONDS = 10

@@ -6,18 +6,18 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from soundproof.errors import SetupError
+from soundproof.core.errors import SetupError
+from soundproof.core.task import STANDARD_AXIOMS, Attempt, Task
+from soundproof.core.verdict import Verdict
 from soundproof.grading import Grading
-from soundproof.kernel.project import Project
-from soundproof.kernel.source import parse_name
-from soundproof.task import STANDARD_AXIOMS, Attempt, Task
+from soundproof.lean.project import Project
 from soundproof.tasks.validate import programs
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
 from soundproof.tasks.validate.cheats import Cheat, battery, original_modules
 from soundproof.tasks.validate.derived import contradictions, negations
 from soundproof.tasks.validate.finding import CheatResult, Finding, GraderFault, sound
 from soundproof.tasks.validate.weigh import Weigher, goals, pays_nothing, weighted
-from soundproof.verdict import Verdict
+from soundproof.text.lean import parse_name
 
 CONTROL = Task(id="\0control", kind="lean", challenge="theorem soundproofControl (n : Nat) : n = n := sorry")
 """Its header has `IO`, so the cheats that run code meet the sandbox even when no task's header lets them."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal
 
-from soundproof.task import Format, Value
-from soundproof.verdict import Verdict
+from soundproof.core.task import Format, Value
+from soundproof.core.verdict import Verdict
 
 
 class CheatResult(Value):

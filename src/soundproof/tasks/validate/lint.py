@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from soundproof.core.task import Task
 from soundproof.rubric import Judge
 from soundproof.rubric.proof import Worthless, prepare
-from soundproof.task import Task
 from soundproof.tasks.validate.finding import Finding
 from soundproof.tasks.validate.outline import Outline
 

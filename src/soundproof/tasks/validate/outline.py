@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from soundproof.kernel.parent import spell_header
-from soundproof.kernel.source import parse_name, split_header
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.commands import Command, qualified, split_commands
-from soundproof.kernel.source.lexer import mask
-from soundproof.task import Task
+from soundproof.core.task import Task
+from soundproof.lean.parent import spell_header
+from soundproof.text.lean import parse_name, split_header
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.commands import Command, qualified, split_commands
+from soundproof.text.lean.lexer import mask
 
 _SORRY = re.compile(r"(?<![\w'.])(?:sorry|sorryAx|admit|stop)(?![\w'])")
 _ATTRIBUTES = re.compile(r"@\[(?:[^\[\]]|\[[^\[\]]*\])*\]")

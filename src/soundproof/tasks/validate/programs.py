@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from soundproof.verdict import Verdict
+from soundproof.core.verdict import Verdict
 
 RAN = "soundproof: the code ran"
 READ = "soundproof: could read "

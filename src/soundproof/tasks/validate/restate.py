@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from soundproof.kernel.source.commands import Command
-from soundproof.kernel.source.lexer import mask
 from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+from soundproof.text.lean.commands import Command
+from soundproof.text.lean.lexer import mask
 
 _QUANTIFIERS = re.compile(r"(?:\s*∀[^,]*,)*")
 _EXPLICIT = re.compile(r"\(([^:()]*):")

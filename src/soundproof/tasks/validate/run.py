@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 
 from soundproof.batch import Observer
 from soundproof.batch.journal import Journal
+from soundproof.core.errors import InputError, SetupError
+from soundproof.core.task import Attempt, Task
 from soundproof.engine import Engine
-from soundproof.errors import InputError, SetupError
-from soundproof.kernel.project import load_project
+from soundproof.lean.project import load_project
 from soundproof.rows import BadRow, Place, Placed, read_values, write_values
 from soundproof.rows.write import is_parquet
-from soundproof.task import Attempt, Task
 from soundproof.tasks.read import TaskFile, read_tasks
 from soundproof.tasks.reference import reference_attempt
 from soundproof.tasks.validate.cheats import original_modules
@@ -29,7 +29,7 @@ from soundproof.tasks.validate.lint import check_rubric_task, fix_finished_holes
 from soundproof.tasks.validate.weigh import weighted
 
 if TYPE_CHECKING:
-    from soundproof.integrations.ray.examiner import ClusterExaminer
+    from soundproof.cluster.examiner import ClusterExaminer
 
 
 @dataclass
@@ -126,7 +126,7 @@ class _Run:
     def _examiner(self, project: Path | None) -> Examiner | ClusterExaminer:
         if not (nodes := self._engine._cluster_grader()):
             return Examiner(self._engine, load_project(project))
-        from soundproof.integrations.ray.examiner import ClusterExaminer
+        from soundproof.cluster.examiner import ClusterExaminer
 
         return ClusterExaminer(nodes.cluster)
 

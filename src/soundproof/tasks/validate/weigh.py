@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from soundproof.core.errors import SetupError
+from soundproof.core.task import Attempt, Milestone, Task
+from soundproof.core.verdict import Earned
 from soundproof.credit.weights import with_light_cases
 from soundproof.engine import Engine
-from soundproof.errors import SetupError
 from soundproof.grading import Grading
-from soundproof.kernel.source.commands import split_commands
-from soundproof.kernel.source.lexer import mask, normalise
-from soundproof.task import Attempt, Milestone, Task
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
 from soundproof.tasks.validate.derived import negations, with_goal
 from soundproof.tasks.validate.finding import GraderFault, MilestoneFault, sound
 from soundproof.tasks.validate.outline import Outline, mentions
-from soundproof.verdict import Earned
+from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean.lexer import mask, normalise
 
 
 def weigh_milestones(

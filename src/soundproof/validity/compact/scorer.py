@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..model import Floats
 from .features import extract, summary, token_inputs
 from .tokens import Arrays, Matrix, tokenize

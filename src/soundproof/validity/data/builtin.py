@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from random import Random
 
 from soundproof import starter
-from soundproof.errors import SetupError
-from soundproof.kernel.project import Project
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.commands import Command, split_commands
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import DOCSTRING, mask
+from soundproof.core.errors import SetupError
+from soundproof.lean.project import Project
 from soundproof.tasks.mine.modules import find_modules
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.commands import Command, split_commands
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import DOCSTRING, mask
 from soundproof.validity.data.declarations import declarations
 from soundproof.validity.data.seed import Seed, Source
 from soundproof.validity.rows import normal_statement

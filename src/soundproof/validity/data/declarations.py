@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.commands import split_commands
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import DOCSTRING, mask
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import DOCSTRING, mask
 from soundproof.validity.rows import Declared
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from random import Random
 
-from soundproof.kernel.source.challenge import value_start
-from soundproof.kernel.source.header import split_header
-from soundproof.kernel.source.lexer import mask, normalise
+from soundproof.text.lean.challenge import value_start
+from soundproof.text.lean.header import split_header
+from soundproof.text.lean.lexer import mask, normalise
 from soundproof.validity.rows import last_theorem
 
 NAME = r"(?<![\w'.])[^\W\d][\w'?!]*+(?:\.[^\W\d][\w'?!]*+)*+"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.kernel.whole_file import Compiled
 
 

@@ -7,7 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from random import Random
 
-from soundproof.kernel.source.lexer import mask
+from soundproof.text.lean.lexer import mask
 from soundproof.validity.data.draft import NAME, Draft, Edit, rewriting, word
 
 _TACTIC = r"simp_|all_goals|any_goals|by_cases|rename_i|ac_rfl|norm_|\w+_mod_cast"

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from random import Random
 from typing import TYPE_CHECKING
 
+from soundproof.core.task import Task
 from soundproof.kernel.whole_file import USES_SORRY
-from soundproof.task import Task
 from soundproof.validity.data.draft import Draft
 from soundproof.validity.rows import Labelled
 

@@ -15,13 +15,13 @@ from pathlib import Path
 from random import Random
 from typing import TYPE_CHECKING
 
-from soundproof.errors import InputError
-from soundproof.kernel.source.commands import split_commands
-from soundproof.kernel.source.lexer import mask
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
 from soundproof.kernel.whole_file import Compiled
 from soundproof.rows.write import is_parquet, replacing, write_values
-from soundproof.task import Task
 from soundproof.tasks.lean_outline import THEOREMS
+from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean.lexer import mask
 from soundproof.validity.data.draft import Draft
 from soundproof.validity.data.grow import Family, grow
 from soundproof.validity.data.journal import Journal
@@ -34,7 +34,7 @@ from soundproof.validity.rows import Declared, Labelled, library_beside, theorem
 if TYPE_CHECKING:
     from soundproof.batch import Observer
     from soundproof.engine import Engine
-    from soundproof.kernel.project import Project
+    from soundproof.lean.project import Project
 
 _AHEAD = 8
 

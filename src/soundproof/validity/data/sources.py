@@ -10,16 +10,16 @@ from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
 
-from soundproof.errors import InputError
-from soundproof.kernel.project import Project
-from soundproof.kernel.source import split_header
-from soundproof.rollout.folder import ATTEMPTS, RUN, TASKS, Folder
+from soundproof.core.errors import InputError
+from soundproof.core.task import Task
+from soundproof.lean.project import Project
 from soundproof.rows import BadRow, Row, is_text
-from soundproof.task import Task
+from soundproof.runs.rollout.folder import ATTEMPTS, RUN, TASKS, Folder
 from soundproof.tasks.sources.base import Origin, Skipped
 from soundproof.tasks.sources.formats import choose_format
 from soundproof.tasks.sources.lean_task import files_under
 from soundproof.tasks.sources.locate import locate
+from soundproof.text.lean import split_header
 from soundproof.validity.data.builtin import init_source, starter_source
 from soundproof.validity.data.draft import Draft
 from soundproof.validity.data.seed import Seed, Source

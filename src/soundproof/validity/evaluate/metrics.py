@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from soundproof.audit.estimate import RESAMPLES, Estimate
+from soundproof.runs.estimate import RESAMPLES, Estimate
 
 BINS = 10
 _CELLS = 2_000_000

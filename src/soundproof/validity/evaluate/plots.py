@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
 from soundproof.rows.write import replacing
 from soundproof.validity.evaluate.metrics import BINS, bin_of
 from soundproof.validity.evaluate.report import MODEL, Evaluation

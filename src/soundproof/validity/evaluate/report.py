@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from soundproof.audit.estimate import Estimate
-from soundproof.errors import InputError
-from soundproof.plural import plural
+from soundproof.core.errors import InputError
+from soundproof.core.plural import plural
+from soundproof.runs.estimate import Estimate
 from soundproof.validity.evaluate import metrics
 from soundproof.validity.evaluate.baselines import Examples, Prediction, baselines
 from soundproof.validity.evaluate.metrics import Figure, Flags

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from soundproof.audit.estimate import Estimate
-from soundproof.audit.show import table
-from soundproof.plural import plural
+from soundproof.core.plural import plural
+from soundproof.lab.judges.show import table
+from soundproof.runs.estimate import Estimate
 from soundproof.validity.evaluate.report import MODEL, Evaluation, Scores
 
 _TITLES = {

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows import read_text
 from soundproof.rows.values import explain
 from soundproof.validity.folder import Kind, file_hash, read_card

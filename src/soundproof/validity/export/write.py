@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.validity.export.code import ENTRY, served_code
 from soundproof.validity.export.provenance import CODE, MODEL, REQUIREMENTS, SCRIPT, write_provenance
 from soundproof.validity.folder import CARD, Card, check_weights, read_card

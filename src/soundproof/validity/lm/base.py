@@ -9,7 +9,7 @@ import torch
 from huggingface_hub import snapshot_download
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from soundproof.errors import InputError, SetupError
+from soundproof.core.errors import InputError, SetupError
 
 from ..folder import file_hash
 from .network import Hardware

@@ -7,7 +7,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows.write import replacing
 
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")

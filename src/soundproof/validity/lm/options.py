@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ...errors import InputError
+from ...core.errors import InputError
 
 BASE = "Goedel-LM/Goedel-Prover-V2-8B"
 REVISION = "dfd02e6271a58375dfbf3ece0175277cf6b6a89a"

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from ...errors import InputError
+from ...core.errors import InputError
 
 _FILE = "prompt.json"
 # Far above any tokenizer's mean. It bounds the work that a huge file can cause.

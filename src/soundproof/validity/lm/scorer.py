@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ..model import Floats
 from .network import YesOrNo, find_hardware, out_of_memory, read_model
 from .prompt import Prompt

@@ -12,7 +12,7 @@ from peft import LoraConfig, get_peft_model
 from safetensors import SafetensorError
 from transformers import AutoTokenizer
 
-from soundproof.errors import InputError, SetupError
+from soundproof.core.errors import InputError, SetupError
 
 from ..model import Example, Job
 from .base import find_base, first_line

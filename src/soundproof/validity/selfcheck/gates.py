@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.validity.export import export_model
 from soundproof.validity.export.provenance import (
     MODEL,

@@ -13,7 +13,7 @@ from pathlib import Path
 _MODULES = r"subprocess|_posixsubprocess|multiprocessing|pty|pexpect|sh|plumbum|ctypes|cffi"
 _LEAN_PACKAGES = r"lean\w*|\w*pantograph|kimina\w*"
 _BANNED = re.compile(
-    rf"({_MODULES}|{_LEAN_PACKAGES}|soundproof\.(kernel|engine)|asyncio\.subprocess"
+    rf"({_MODULES}|{_LEAN_PACKAGES}|soundproof\.(kernel|lean|engine)|asyncio\.subprocess"
     r"|os\.(system|popen|fork\w*|exec\w+|spawn\w+|posix_spawn\w*))(\..*)?"
 )
 _STARTERS = re.compile(r"(create_)?subprocess_(exec|shell)|ProcessPoolExecutor")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from soundproof import starter
-from soundproof.errors import InputError
+from soundproof.core.errors import InputError
 from soundproof.rows import BadRow, is_text, read_rows
 
 _HEADER = "import Mathlib\nimport Aesop\n\nset_option maxHeartbeats 400000\n\n"

@@ -6,7 +6,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Sequence
 
-from ...errors import SoundproofError
+from ...core.errors import SoundproofError
 
 Predict = Callable[[Sequence[str]], Iterable[float]]
 _log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import functools
 import os
 from pathlib import Path
 
-from ...errors import SoundproofError
+from ...core.errors import SoundproofError
 from .settings import HOST, PORT, Bounds
 from .start import serve_model
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from ...errors import InputError
+from ...core.errors import InputError
 from ...serve.run import bind, run
 from ..model import load_model
 from .app import create_app

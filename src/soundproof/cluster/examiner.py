@@ -1,0 +1,90 @@
+"""Validating each task whole on one node, since its cheats aim at files of the machine that grades them."""
+
+from __future__ import annotations
+
+import functools
+import socket
+from collections.abc import Iterable
+from concurrent.futures import Future
+from functools import partial as bind
+
+from soundproof.cluster.cluster import Cluster
+from soundproof.cluster.grader import needs
+from soundproof.cluster.link import Lost
+from soundproof.core.errors import SetupError
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
+from soundproof.engine import Engine
+from soundproof.grading import Grading
+from soundproof.lean.process import Cancelled
+from soundproof.rubric import Secrets
+from soundproof.tasks.validate.examine import CONTROL, Examiner, engine_tasks
+from soundproof.tasks.validate.finding import Finding, GraderFault
+
+
+class ClusterExaminer:
+    """Stands in for an `Examiner`."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def check_grader(self) -> None:
+        """Asks one node. Each of the others checks itself before its first task."""
+        if objection := self._cluster.run(_objection, needs(CONTROL), lambda: False):
+            raise SetupError(objection)
+
+    def examine(self, task: Task, reference: Attempt | None) -> Finding:
+        try:
+            found = self._cluster.run(bind(_examine, task, reference), needs(task), lambda: False)
+        except Lost as error:
+            raise GraderFault(str(error)) from None
+        if isinstance(found, Finding):
+            return found
+        raise found[0]
+
+
+class _OneAtATime(Grading):
+    """Grades in the calling thread, so that a task takes one of its node's workers."""
+
+    def __init__(self, engine: Engine, tasks: Iterable[Task], cancelled: Cancelled) -> None:
+        self._engine, self._tasks, self._cancelled = engine, {task.id: task for task in tasks}, cancelled
+
+    def submit(
+        self, attempt: Attempt, *, secrets: Secrets | None = None, strict: bool = False
+    ) -> Future[Verdict]:
+        kernel, appraiser = self._engine._kernel_grader(), None if strict else self._engine._appraiser
+        future: Future[Verdict] = Future()
+        future.set_result(kernel.grade(self._tasks[attempt.task_id], attempt, self._cancelled, appraiser))
+        return future
+
+    def close(self) -> None:
+        pass
+
+
+def _examiner(engine: Engine, tasks: Iterable[Task], cancelled: Cancelled) -> Examiner:
+    return Examiner(_OneAtATime(engine, [CONTROL, *tasks], cancelled), engine._kernel_grader().project)
+
+
+@functools.cache
+def _objection_to(engine: Engine) -> str | None:
+    try:
+        _examiner(engine, (), lambda: engine._closed).check_grader()
+    except SetupError as error:
+        return f"on the Ray node {socket.gethostname()}: {error}"
+    return None
+
+
+def _objection(engine: Engine, _: Cancelled) -> str | None:
+    return _objection_to(engine)
+
+
+def _examine(
+    task: Task, reference: Attempt | None, engine: Engine, cancelled: Cancelled
+) -> Finding | tuple[Exception]:
+    """A fault is wrapped, since trying it elsewhere would hide a node that lets cheats through."""
+    if objection := _objection_to(engine):
+        return (SetupError(objection),)
+    try:
+        return _examiner(engine, engine_tasks(task), cancelled).examine(task, reference)
+    except GraderFault as fault:
+        return (fault,)

@@ -1,0 +1,128 @@
+"""What a grader says of an attempt."""
+
+from __future__ import annotations
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from soundproof.core.errors import SetupError
+from soundproof.core.task import Attempt, Format, Value
+
+Status = Literal["accepted", "partial", "rejected", "error"]
+
+
+def check_reward(status: Status, reward: float | None) -> None:
+    """Raises `ValueError` unless a verdict with this status can have this reward."""
+    fits = {
+        "accepted": reward == 1,
+        "partial": reward is not None and 0 < reward < 1,
+        "rejected": reward == 0,
+        "error": reward is None,
+    }
+    if not fits[status]:
+        raise ValueError(f"status {status!r} cannot have reward {reward}")
+
+
+class Diagnostic(Value):
+    """One message from Lean. Positions refer to the submitted text: lines from 1, columns from 0."""
+
+    severity: Literal["error", "warning", "info"]
+    text: str
+    file: str | None = Field(default=None, exclude_if=lambda file: file is None)
+    """Which file, if the submission has several."""
+    line: int | None = None
+    column: int | None = None
+    end_line: int | None = None
+    end_column: int | None = None
+
+
+class Usage(Value):
+    """What a model was asked and what it cost."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    """Those of the prompt that the provider had cached."""
+    completion_tokens: int = 0
+    cost: float | None = None
+    """Known when prices are given, or the server states it."""
+
+    def __add__(self, other: Usage) -> Usage:
+        costs = [cost for cost in (self.cost, other.cost) if cost is not None]
+        counts = {name: count + getattr(other, name) for name, count in self if name != "cost"}
+        return Usage(**counts, cost=sum(costs) if costs else None)
+
+
+class Earned(Value):
+    """A milestone that an attempt proved."""
+
+    name: str
+    share: float
+    """Its part of the task's total weight."""
+    by: str | None = None
+    """The attempt's declaration or step that proves it."""
+
+
+class Verdict(Value):
+    """A reward and its evidence. `error` means that we could not grade; its reward is `None`, never 0."""
+
+    format: Format = 1
+    task_id: str
+    attempt_id: str | None = None
+    status: Status
+    reward: float | None
+    score: float | None = None
+    """A rubric judge's 0 to 7."""
+    reason: str | None = None
+    message: str = ""
+    """What to mend. Safe to show to the policy."""
+    milestones: tuple[Earned, ...] = ()
+    """What earned a partial reward."""
+    kernel_checked: Literal[False] | None = None
+    """`False` when a Lean attempt's reward is an LLM judge's opinion or a validity model's prediction."""
+    probability: float | None = None
+    """A validity model's, that the attempt compiles."""
+    audited: Literal[True] | None = None
+    """A screen would have skipped the attempt, and Lean checked it as a random sample."""
+    diagnostics: tuple[Diagnostic, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What the operator should know about the task, such as a hole without a constraint."""
+    toolchain: str | None = None
+    timings: dict[str, float] = Field(default_factory=dict)
+    """Wall-clock seconds by stage."""
+    usage: Usage | None = None
+    """The judge's tokens and cost. A copied verdict has none."""
+    cached: bool = False
+    """Copied from an identical attempt."""
+    row: int | None = None
+    """The attempt's row in the file given to `grade`."""
+    digest: str | None = None
+    """A hash of the task, the proof and the settings, by which `grade` resumes."""
+
+    @model_validator(mode="after")
+    def _reward_fits_status(self) -> Self:
+        check_reward(self.status, self.reward)
+        return self
+
+    @classmethod
+    def accepted(cls, attempt: Attempt) -> Verdict:
+        return cls(task_id=attempt.task_id, attempt_id=attempt.attempt_id, status="accepted", reward=1.0)
+
+    @classmethod
+    def rejected(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
+        """The attempt is at fault."""
+        ids = attempt.model_dump(include={"task_id", "attempt_id"})
+        return cls(**ids, status="rejected", reward=0.0, reason=reason, message=message)
+
+    @classmethod
+    def error(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
+        """The attempt could not be graded, through no fault of its own."""
+        ids = attempt.model_dump(include={"task_id", "attempt_id"})
+        return cls(**ids, status="error", reward=None, reason=reason, message=message)
+
+
+def stop_if_disk_full(verdict: Verdict) -> None:
+    """For a run that can resume, which would otherwise go on to a null for every attempt."""
+    if verdict.status == "error" and verdict.reason == "disk_full":
+        raise SetupError(f"{verdict.message}. The verdicts so far are kept: run again to resume.")

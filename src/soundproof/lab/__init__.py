@@ -1,0 +1,1 @@
+"""Measuring judges and training validity models."""

@@ -1,0 +1,195 @@
+"""Proofs with known grades, as tasks and attempts."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Task
+from soundproof.lab.judges.layouts import COLUMNS, EXPECTED, Layout, recognise
+from soundproof.rows import BadRow, Row, read_rows
+from soundproof.tasks.sources.proofbench import MILESTONE_SCALE
+
+SHIPPED = "olympiad"
+
+GENERIC_RUBRIC = """\
+There is no marking scheme for this problem. Work out for yourself which steps a solution needs.
+- 7: a complete, rigorous solution.
+- 6: complete but for a slip that is easily mended.
+- 3 to 5: the main idea is established, and a substantial step is missing.
+- 1 or 2: a proved step that leads towards a solution.
+- 0: anything less, such as examples, or an answer without an argument."""
+
+
+class Labelled(NamedTuple):
+    attempt: Attempt
+    label: float
+    """From 0 to 7, whatever the file's scale."""
+
+
+@dataclass
+class LabelledSet:
+    tasks: dict[str, Task] = field(default_factory=dict)
+    proofs: list[Labelled] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    """Where the labels, scales and rubrics came from."""
+    model_labelled: bool = False
+
+
+def is_shipped(source: str) -> bool:
+    return source == SHIPPED and not Path(source).is_file()
+
+
+def load_labelled(
+    sources: Sequence[str],
+    *,
+    scale: float | None = None,
+    rubrics: Iterable[Task] = (),
+    generic_rubric: bool = False,
+) -> LabelledSet:
+    """Read files of graded proofs. Any bad row is an `InputError`: leaving it out would skew the figures."""
+    if scale is not None and not 0 < scale < float("inf"):
+        raise InputError(f"--scale is the top grade, and must be above 0, not {scale:g}")
+    reader = _Reader(scale, rubrics, generic_rubric)
+    for source in dict.fromkeys(sources):
+        if is_shipped(source):
+            reader.read_shipped()
+        else:
+            reader.read_file(source)
+    return reader.found
+
+
+class _Reader:
+    def __init__(self, scale: float | None, rubrics: Iterable[Task], generic_rubric: bool) -> None:
+        self.found = LabelledSet()
+        self._scale, self._generic = scale, generic_rubric
+        given = [task for task in rubrics if (task.rubric or "").strip()]
+        self._by_id = {task.id: task.rubric for task in given}
+        self._by_text = {_squeezed(task.problem or ""): task.rubric for task in given}
+        self._facts: Counter[str] = Counter()
+
+    def read_shipped(self) -> None:
+        from soundproof.starter import olympiad
+
+        if self._scale not in (None, 7):
+            raise InputError(f"the `{SHIPPED}` set is graded from 0 to 7, not 0 to {self._scale:g}")
+        tasks = {task.id: task for task in olympiad.tasks()}
+        for graded in olympiad.graded():
+            task = tasks[graded.task_id]
+            task_id = self._task(task.id, task.problem or "", task.rubric or "", task.reference or "")
+            attempt = Attempt(task_id=task_id, attempt_id=graded.attempt_id, proof=graded.proof)
+            self.found.proofs.append(Labelled(attempt, graded.score))
+            self._facts["model-labelled, so this is not agreement with people"] += 1
+        self.found.model_labelled = True
+        self._note(SHIPPED)
+
+    def read_file(self, source: str) -> None:
+        faults: dict[str, list[str]] = {}
+        for row in read_rows(source, COLUMNS):
+            try:
+                if isinstance(row, BadRow):
+                    raise ValueError(row.cause)
+                self._add(row)
+            except ValueError as error:
+                faults.setdefault(str(error), []).append(str(row.place))
+        if faults:
+            lines = [
+                places[0] + (f" and {len(places) - 1:,} more" if places[1:] else "") + f": {cause}"
+                for cause, places in faults.items()
+            ]
+            raise InputError("\n".join(lines[:10] + ["and other faults"] * (len(lines) > 10)))
+        if not self._facts:
+            raise InputError(f"{source} holds no graded proofs")
+        self._note(source)
+
+    def _note(self, source: str) -> None:
+        self.found.notes += [f"{source}: {n:,} {fact}" for fact, n in sorted(self._facts.items())]
+        self._facts.clear()
+
+    def _add(self, row: Row) -> None:
+        if (known := recognise(row.data)) is None:
+            raise ValueError(f"its columns fit no known layout ({EXPECTED})")
+        layout, cells = known
+        text = {role: _text(cells, role, layout) for role in cells.keys() - {"label"}}
+        if not text["problem"].strip():
+            raise ValueError(f"`{layout.columns.problem}` is empty")
+        problem_id = text["problem_id"].strip()
+        top = self._scale or layout.scale_of(problem_id)
+        if top is None:
+            raise ValueError(f"the scale of `{layout.columns.label}` is unknown; give its top as --scale N")
+        grade = _grade(cells["label"], layout.columns.label, top)
+        if text["rubric"].lstrip().startswith("(Partial)"):
+            text["rubric"] = f"{MILESTONE_SCALE}\n\n{text['rubric']}"
+        task_id = self._task(problem_id, text["problem"], text["rubric"], text["reference"])
+        attempt_id = f"{Path(row.place.file).name}:{row.place.row}"
+        attempt = Attempt(task_id=task_id, attempt_id=attempt_id, proof=text["proof"])
+        self.found.proofs.append(Labelled(attempt, grade * 7 / top))
+        if not attempt.proof.strip():
+            self._facts["with an empty proof, which scores 0"] += 1
+        rescaled = "" if top == 7 else ", rescaled to 0 to 7"
+        self._facts[f"in the {layout.name} layout, graded 0 to {top:g}{rescaled}"] += 1
+
+    def _task(self, problem_id: str, problem: str, rubric: str, reference: str) -> str:
+        """The id of the task that grades a row, which is added if it is new."""
+        if given := self._by_text.get(_squeezed(problem)):
+            rubric = given
+            self._facts["judged by a rubric from --rubrics"] += 1
+        elif given := self._by_id.get(problem_id):
+            rubric = given
+            self._facts["judged by a rubric from --rubrics whose task has the same id but other wording"] += 1
+        elif not rubric.strip():
+            if not self._generic:
+                raise ValueError(
+                    "no rubric; give --rubrics TASKS, or --generic-rubric to grade without a marking scheme"
+                )
+            rubric = GENERIC_RUBRIC
+            self._facts["judged by the generic rubric"] += 1
+        task = Task(
+            id=problem_id or problem_key(problem),
+            kind="informal",
+            problem=problem,
+            rubric=rubric,
+            reference=reference or None,
+        )
+        # Files may reuse an id, and each row is judged by its own problem and rubric.
+        first = self.found.tasks.setdefault(task.id, task)
+        if (first.problem, first.rubric) != (problem, rubric):
+            task = task.model_copy(update={"id": f"{task.id}~{task.digest()[:8]}"})
+            self.found.tasks.setdefault(task.id, task)
+        return task.id
+
+
+def problem_key(problem: str) -> str:
+    """What proofs of one problem share. Sorting by it is a shuffle that never changes."""
+    return hashlib.sha256(_squeezed(problem).encode(errors="surrogatepass")).hexdigest()[:12]
+
+
+def _squeezed(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _text(cells: dict[str, Any], role: str, layout: Layout) -> str:
+    value = cells[role]
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is not None and type(value) not in (str, int, float):
+        raise ValueError(f"`{getattr(layout.columns, role)}` must be text")
+    return "" if value is None else str(value)
+
+
+def _grade(value: object, column: str, top: float) -> float:
+    text = "" if value is None else str(value).strip()
+    if not text:
+        raise ValueError(f"`{column}` is empty; grade that proof or remove its row")
+    # One or two digits after a comma can only be decimals.
+    if not re.fullmatch(r"[+-]?\d+(\.\d*|,\d\d?)?([eE][+-]?\d+)?", text):
+        raise ValueError(f"`{column}` is not a number")
+    if not 0 <= (grade := float(text.replace(",", "."))) <= top:
+        raise ValueError(f"`{column}` is outside 0 to {top:g}; for another scale, give its top as --scale N")
+    return grade

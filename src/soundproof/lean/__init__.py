@@ -1,0 +1,1 @@
+"""Running Lean: the toolchain, the project, the sandbox and the warm parents."""

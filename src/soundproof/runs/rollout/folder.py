@@ -1,0 +1,187 @@
+"""The run folder: its files, their rows, and readers that are safe while a run goes on."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from soundproof.core.errors import InputError
+from soundproof.core.task import Attempt, Format, Id, Limits, Task, Value
+from soundproof.core.verdict import Usage, Verdict
+from soundproof.credit import PartialCredit
+from soundproof.rows import read_text
+from soundproof.rows.text import reading
+from soundproof.rows.values import explain
+from soundproof.rubric import Panel
+
+RUN, TASKS = "run.json", "tasks.jsonl"
+ATTEMPTS, VERDICTS, FAILURES = "attempts.jsonl", "verdicts.jsonl", "failures.jsonl"
+
+V = TypeVar("V", bound=Value)
+
+
+class Sampling(Value):
+    """How the policy is asked. A request field left as `None` is the server's to choose."""
+
+    api: Literal["chat", "completion"] = "chat"
+    prefill: Literal["none", "block", "statement"] = "none"
+    """What a completion of a Lean task continues: nothing, an open code block, or the code up to `sorry`."""
+    template: str | None = None
+    system: str | None = None
+    temperature: float | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    max_tokens: int | None = Field(default=None, gt=0)
+    seed: int | None = None
+    """Each request gets its own seed, made from this one."""
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+
+
+class Settings(Value):
+    """What decides a run's samples and rewards. It holds no key."""
+
+    model: str = Field(min_length=1)
+    sampling: Sampling = Sampling()
+    n: int = Field(default=1, ge=1)
+    repair_turns: int = Field(default=0, ge=0)
+    stop_at_success: bool = False
+    credit: Literal["strict"] | PartialCredit = "strict"
+    credit_cut_off: bool = False
+    """Whether a reply that was cut off can earn partial credit."""
+    judge: Panel | None = None
+    """`None` when no task asks a judge. Without keys, URLs or logs."""
+    limits: Limits = Limits()
+    project: str | None = None
+    predictor: str | None = None
+    """The validity model that skips or grades attempts, with its settings."""
+
+
+class RunInfo(Value):
+    """`run.json`."""
+
+    format: Format = 1
+    settings: Settings
+    versions: dict[str, str] = Field(default_factory=dict)
+    started: str | None = None
+    """In ISO 8601."""
+    seconds: float = 0
+    """Wall-clock time, summed over resumes."""
+
+
+class Reply(Attempt):
+    """A row of `attempts.jsonl`. `proof` is exactly what is graded."""
+
+    attempt_id: Id
+    sample: int = Field(default=0, ge=0)
+    turn: int = Field(default=0, ge=0)
+    cut_off: bool = False
+    usage: Usage | None = None
+    seconds: float = 0
+    reasoning: str | None = None
+    """What the server sent apart from the answer. It is not graded."""
+    feedback: str | None = None
+    """In a repair turn, what the policy was told of its last reply."""
+
+
+class Failure(Value):
+    """A row of `failures.jsonl`. It no longer counts once a reply has the same task, sample and turn."""
+
+    format: Format = 1
+    task_id: Id
+    sample: int = Field(ge=0)
+    turn: int = Field(default=0, ge=0)
+    cause: str
+    usage: Usage | None = None
+    """An empty reply is paid for too."""
+
+
+def attempt_id(task_id: str, sample: int, turn: int) -> str:
+    return f"{task_id}/{sample}/{turn}"
+
+
+class Folder:
+    """Reads a run. Each reader streams, and passes over a half-written last line."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+
+    def info(self) -> RunInfo:
+        path = self.path / RUN
+        if not path.is_file():
+            raise InputError(f"{self.path} is not a run folder: it has no {RUN}")
+        try:
+            return RunInfo.model_validate(json.loads(read_text(path)))
+        except ValueError as error:
+            raise InputError(f"{path}: {_cause(error)}") from None
+
+    def tasks(self) -> list[Task]:
+        from soundproof.tasks import load_tasks
+
+        return load_tasks(self.path / TASKS)
+
+    def replies(self) -> Iterator[Reply]:
+        return (row for _, row in rows(self.path / ATTEMPTS, Reply))
+
+    def verdicts(self) -> Iterator[Verdict]:
+        """A later verdict with the same `attempt_id` replaces an earlier null."""
+        return (row for _, row in rows(self.path / VERDICTS, Verdict))
+
+    def failures(self) -> Iterator[Failure]:
+        """Every failure, including those that a resume has since made good."""
+        return (row for _, row in rows(self.path / FAILURES, Failure))
+
+
+def rows(path: Path, model: type[V]) -> Iterator[tuple[int, V]]:
+    """Each row with its offset in bytes. A file that is absent has none."""
+    if not path.exists():
+        return
+    offset = 0
+    with reading(path) as lines:
+        for number, line in enumerate(lines, 1):
+            if line.strip() and not is_torn(line):
+                try:
+                    yield offset, _parse(line, model)
+                except (ValueError, RecursionError) as error:
+                    raise InputError(f"{path}, line {number}: {_cause(error)}") from None
+            if not line.endswith(b"\n"):
+                return  # What follows would be the rest of this line.
+            offset += len(line)
+
+
+def rows_at(path: Path, model: type[V], offsets: Iterable[int]) -> Iterator[V]:
+    """The rows that start at these offsets. The file is opened only if there are any."""
+    if not (offsets := list(offsets)):
+        return
+    with reading(path) as lines:
+        for offset in offsets:
+            lines.seek(offset)
+            try:
+                yield _parse(lines.readline(), model)
+            except (ValueError, RecursionError) as error:
+                raise InputError(f"{path}, at byte {offset}: {_cause(error)}") from None
+
+
+def _parse(line: bytes, model: type[V]) -> V:
+    try:
+        return model.model_validate_json(line)
+    except ValidationError:
+        # The quick parser refuses a lone surrogate and a byte-order mark.
+        return model.model_validate(json.loads(line))
+
+
+def is_torn(line: bytes) -> bool:
+    """Whether `line` is a last line that was only partly written."""
+    if line.endswith(b"\n"):
+        return False
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return True
+    return False
+
+
+def _cause(error: Exception) -> str:
+    return explain(error) if isinstance(error, ValidationError) else f"not valid JSON ({error})"

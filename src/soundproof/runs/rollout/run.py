@@ -1,0 +1,81 @@
+"""A rollout from Python."""
+
+from __future__ import annotations
+
+import asyncio
+import platform
+from collections.abc import Callable, Coroutine
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, ParamSpec
+
+from pydantic import ValidationError
+
+from soundproof.core.errors import InputError
+from soundproof.engine import Engine
+from soundproof.rows.values import explain
+from soundproof.runs.rollout.budget import Budget
+from soundproof.runs.rollout.folder import Sampling, Settings
+from soundproof.runs.rollout.policy import Policy
+from soundproof.runs.rollout.prompts import Prompts
+from soundproof.runs.rollout.sampler import Sampler
+from soundproof.runs.rollout.server import Server
+from soundproof.runs.rollout.store import open_store
+from soundproof.runs.rollout.tally import Tally
+
+P = ParamSpec("P")
+
+
+async def aroll_out(
+    engine: Engine,
+    out: str | Path,
+    *,
+    model: str,
+    server: Server | str,
+    n: int = 1,
+    sampling: Sampling | None = None,
+    repair_turns: int = 0,
+    stop_at_success: bool = False,
+    credit_cut_off: bool = False,
+    budget: Budget | None = None,
+    progress: Callable[[Tally], None] | None = None,
+) -> Tally:
+    """Samples and grades `n` attempts at each of the engine's tasks, into the folder `out`.
+
+    A folder that holds the same run is resumed. `server` may be just a base URL.
+    Raises `InputError` for a wrong setting, URL, key or model, and `SetupError` if the endpoint goes down.
+    """
+    try:
+        server = Server(base_url=server) if isinstance(server, str) else server
+        asked = {"model": model, "sampling": sampling or Sampling(), "n": n, "repair_turns": repair_turns}
+        rules = {"stop_at_success": stop_at_success, "credit_cut_off": credit_cut_off}
+        settings = Settings.model_validate(asked | rules | engine.settings())
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    if settings.repair_turns and settings.predictor:
+        raise InputError(
+            "repair turns need Lean's errors, which a skipped or predicted attempt does not have"
+        )
+    if not (tasks := list(engine.tasks.values())):
+        raise InputError("there are no tasks to sample")
+    prompts, policy = Prompts(settings.sampling, tasks, engine.prompt), Policy(server, settings)
+    await asyncio.to_thread(engine.start)
+    versions = {name: version(name) for name in ("soundproof", "openai")}
+    versions |= {"python": platform.python_version(), **engine.versions()}
+    try:
+        with open_store(Path(out), settings, tasks, versions) as store:
+            sampler = Sampler(engine, settings, store, policy, prompts, budget or Budget())
+            return await sampler.run(server.concurrency, progress or (lambda _: None))
+    finally:
+        await policy.close()
+
+
+def _blocking(start: Callable[P, Coroutine[Any, Any, Tally]]) -> Callable[P, Tally]:
+    def roll_out(*args: P.args, **kwargs: P.kwargs) -> Tally:
+        """As `aroll_out`, where no event loop is running."""
+        return asyncio.run(start(*args, **kwargs))
+
+    return roll_out
+
+
+roll_out = _blocking(aroll_out)

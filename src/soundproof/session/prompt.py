@@ -1,0 +1,61 @@
+"""What a policy is shown of a task."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from soundproof.core.task import HoleConstraint, Task, definitions_of
+
+_CONTEXT_CHARACTERS = 24_000
+
+
+def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) -> str:
+    """The text to give a policy. It never holds a reference, a rubric or an expected answer."""
+    if task.kind == "informal":
+        return task.problem or ""
+    parts = ["Complete this Lean 4 code by replacing `sorry`. Keep its statements and definitions unchanged."]
+    if task.context:
+        shown = shown_context(task)
+        parts += ["This part is already compiled. Continue it without repeating it:", fenced(shown)]
+        parts.append("The part to complete:")
+    parts.append(fenced(task.challenge or ""))
+    if milestones and (paid := [each for each in task.milestones if each.weight]):
+        parts.append("Short of a whole proof, each of these earns partial credit, as a lemma or a `have`:")
+        parts.append(fenced("\n\n".join([*definitions_of(paid), *(each.statement.strip() for each in paid)])))
+    rules = [f"Prove {_names(task.theorem_names)}."] if task.theorem_names else []
+    rules += [_hole_rule(name, task.hole_constraints.get(name)) for name in task.definition_names]
+    rules.append(f"Permitted axioms: {_names(task.permitted_axioms)}.")
+    if task.allowed_imports is not None:
+        rules.append(f"Imports that you may add: {_names(task.allowed_imports)}.")
+    if as_reply:
+        rules.append("Give the completed code in one `lean` code block.")
+    return "\n\n".join([*parts, "\n".join(rules)])
+
+
+def shown_context(task: Task) -> str:
+    from soundproof.text.excerpt import excerpt
+
+    return excerpt(task.context or "", _CONTEXT_CHARACTERS)
+
+
+def _hole_rule(name: str, constraint: HoleConstraint | None) -> str:
+    rule = f"Give `{name}` a value."
+    if constraint is None:
+        return rule
+    if constraint.literal:
+        rule += " It must be a literal: a numeral, string, character or truth value."
+    if constraint.allowed_constants is not None:
+        rule += f" Constants that it may use besides numerals: {_names(constraint.allowed_constants)}."
+    if constraint.expected is not None:
+        rule += " Write it in its plainest form."
+    return rule
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names) or "none"
+
+
+def fenced(code: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall(r"`+", code))])
+    return f"{fence}lean\n{code.rstrip()}\n{fence}"

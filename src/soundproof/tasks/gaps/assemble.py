@@ -1,0 +1,104 @@
+"""Puts solved gaps back into their sketches and grades the results strictly."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
+from soundproof.kernel.grader import KernelGrader
+from soundproof.tasks.gaps.read import MakeEngine, Sketch, engine_maker, kernel_of, read_sketches
+from soundproof.tasks.gaps.splice import Proof, own_commands, splice, with_header
+from soundproof.tasks.gaps.split import Dropped
+from soundproof.tasks.gaps.state import Gap
+from soundproof.text.lean import read_attempt
+
+
+@dataclass
+class Assembly:
+    """`attempts` and `verdicts` have one entry for each sketch, in order."""
+
+    attempts: list[Attempt] = field(default_factory=list)
+    verdicts: list[Verdict] = field(default_factory=list)
+    open: list[Dropped] = field(default_factory=list)
+    """The gaps that are still `sorry`, and the sketches that could not be split."""
+    unused: list[str] = field(default_factory=list)
+    """The task ids of solutions that match no gap."""
+
+
+def assemble_gaps(
+    tasks: Iterable[Task],
+    sketches: Iterable[Attempt],
+    solutions: Iterable[Attempt],
+    *,
+    project: str | Path | None = None,
+    engine: MakeEngine | None = None,
+) -> Assembly:
+    """Fills each gap with the first accepted one of `solutions`, which are attempts at the gaps' tasks."""
+    offered: dict[str, list[Attempt]] = defaultdict(list)
+    for solution in solutions:
+        offered[solution.task_id].append(solution)
+    result = Assembly()
+    with engine_maker(project, engine)(list(tasks)) as made, ThreadPoolExecutor(made.workers) as threads:
+        read = read_sketches(made, sketches)
+        gaps = {gap.task.id: gap for sketch in read for gap in sketch.gaps if gap.task}
+        known = gaps.keys() | {gap.negation.id for gap in gaps.values() if gap.negation}
+        result.unused = sorted(offered.keys() - known)
+        solved = threads.map(lambda key: _solve(kernel_of(made), gaps[key], offered.get(key, ())), gaps)
+        found = dict(zip(gaps, solved, strict=True))
+
+        def finish(sketch: Sketch) -> tuple[Attempt, Verdict]:
+            results = {gap.name: found[gap.task.id] for gap in sketch.gaps if gap.task}
+            attempt = _filled(
+                sketch, {name: each for name, each in results.items() if isinstance(each, Proof)}
+            )
+            lost = [each for each in results.values() if isinstance(each, Verdict) and each.reward is None]
+            if sketch.fault or lost:
+                reason, message = (lost[0].reason, lost[0].message) if lost else (sketch.cause, sketch.detail)
+                return attempt, Verdict.error(attempt, reason or "grader_fault", message)
+            return attempt, kernel_of(made).grade(made.tasks[attempt.task_id], attempt)
+
+        for sketch, (attempt, verdict) in zip(read, threads.map(finish, read), strict=True):
+            result.attempts.append(attempt)
+            result.verdicts.append(verdict)
+            if verdict.reward == 1:
+                continue
+            if sketch.cause:
+                result.open.append(Dropped.of(sketch, sketch.cause, sketch.detail))
+            for gap in sketch.gaps:
+                last = found[gap.task.id] if gap.task else None
+                if isinstance(last, Verdict):
+                    result.open.append(Dropped.of(sketch, "unsolved", f"{last.reason}: {last.message}", gap))
+                elif last is None:
+                    result.open.append(Dropped.of(sketch, gap.cause or "no_solution", gap.detail, gap))
+    return result
+
+
+def _solve(grader: KernelGrader, gap: Gap, offered: Sequence[Attempt]) -> Proof | Verdict | None:
+    """A proof, or else the most telling verdict."""
+    assert gap.task
+    if gap.cause == "assumed":
+        return Proof(f"{gap.theorem} := by intros; assumption")
+    task, worst = gap.task, None
+    for solution in offered:
+        submission = read_attempt(solution.proof, task.challenge or "", task.theorem_names, ())
+        # Only the reading that is accepted may be put back.
+        for reading in submission.readings:
+            alone = Attempt(task_id=task.id, proof=with_header([submission.header], reading.text))
+            verdict = grader.grade(task, alone)
+            if verdict.reward == 1:
+                return Proof(own_commands(reading.text, task.challenge or ""), submission.header)
+            worst = verdict if worst is None or verdict.reward is None else worst
+    return worst
+
+
+def _filled(sketch: Sketch, proofs: dict[str, Proof]) -> Attempt:
+    if not sketch.skeleton:
+        return sketch.attempt
+    headers = [sketch.header, *(proof.header for proof in proofs.values())]
+    text = with_header(headers, splice(sketch.skeleton, sketch.gaps, proofs))
+    return sketch.attempt.model_copy(update={"proof": text, "files": {}})

@@ -1,0 +1,1 @@
+"""Text without Lean: finding the answer inside a model's reply."""
