@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from soundproof.connect import Grader, connect
 from soundproof.core.errors import InputError, SetupError, SoundproofError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, HoleConstraint, Limits, Milestone, Task
 from soundproof.core.verdict import Diagnostic, Earned, Usage, Verdict
 from soundproof.credit import PartialCredit
@@ -74,6 +75,7 @@ __all__ = [
     "Milestone",
     "Panel",
     "PartialCredit",
+    "Reason",
     "Sampling",
     "Screen",
     "Server",

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, PlainSerializer, model_validator
 
 from soundproof.core.errors import SetupError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Format, Value
 
 Status = Literal["accepted", "partial", "rejected", "error"]
+
+_REASONS: dict[str, str] = {reason.value: reason for reason in Reason}
+StoredReason = Annotated[str, AfterValidator(lambda text: _REASONS.get(text, text)), PlainSerializer(str)]
+"""A `Reason`, or plain text in a verdict that another version or program wrote."""
 
 
 def check_reward(status: Status, reward: float | None) -> None:
@@ -74,7 +79,7 @@ class Verdict(Value):
     reward: float | None
     score: float | None = None
     """A rubric judge's 0 to 7."""
-    reason: str | None = None
+    reason: StoredReason | None = None
     message: str = ""
     """What to mend. Safe to show to the policy."""
     milestones: tuple[Earned, ...] = ()
@@ -110,6 +115,18 @@ class Verdict(Value):
         return cls(task_id=attempt.task_id, attempt_id=attempt.attempt_id, status="accepted", reward=1.0)
 
     @classmethod
+    def failed(cls, attempt: Attempt, reason: Reason, message: str) -> Verdict:
+        """A 0 if `reason` is the attempt's fault, and otherwise a null."""
+        return cls(
+            task_id=attempt.task_id,
+            attempt_id=attempt.attempt_id,
+            status="error" if reason.is_null else "rejected",
+            reward=None if reason.is_null else 0.0,
+            reason=reason,
+            message=message,
+        )
+
+    @classmethod
     def rejected(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
         """The attempt is at fault."""
         ids = attempt.model_dump(include={"task_id", "attempt_id"})
@@ -124,5 +141,5 @@ class Verdict(Value):
 
 def stop_if_disk_full(verdict: Verdict) -> None:
     """For a run that can resume, which would otherwise go on to a null for every attempt."""
-    if verdict.status == "error" and verdict.reason == "disk_full":
+    if verdict.reason == Reason.DISK_FULL:
         raise SetupError(f"{verdict.message}. The verdicts so far are kept: run again to resume.")

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from soundproof.core.backend import Secrets
 from soundproof.core.errors import InputError
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Usage, Verdict
@@ -41,9 +42,7 @@ class RubricGrader:
         self._thread = threading.Thread(target=self._loop.run_forever, name="soundproof-judge", daemon=True)
         self._thread.start()
 
-    def submit(
-        self, task: Task, attempt: Attempt, digest: str, secrets: keys.Secrets | None
-    ) -> Future[Verdict]:
+    def submit(self, task: Task, attempt: Attempt, digest: str, secrets: Secrets | None) -> Future[Verdict]:
         """Cancelling the future drops its requests."""
         return asyncio.run_coroutine_threadsafe(self._verdict(task, attempt, digest, secrets), self._loop)
 
@@ -62,9 +61,7 @@ class RubricGrader:
         for client in self._clients:
             await client.close()
 
-    async def _verdict(
-        self, task: Task, attempt: Attempt, digest: str, secrets: keys.Secrets | None
-    ) -> Verdict:
+    async def _verdict(self, task: Task, attempt: Attempt, digest: str, secrets: Secrets | None) -> Verdict:
         started = time.monotonic()
         try:
             verdict = await self._grade(task, attempt, digest, secrets)
@@ -78,9 +75,7 @@ class RubricGrader:
         timings = {"total": round(time.monotonic() - started, 4)}
         return verdict.model_copy(update={"digest": digest, "timings": timings})
 
-    async def _grade(
-        self, task: Task, attempt: Attempt, digest: str, secrets: keys.Secrets | None
-    ) -> Verdict:
+    async def _grade(self, task: Task, attempt: Attempt, digest: str, secrets: Secrets | None) -> Verdict:
         if not (task.rubric or "").strip():
             return Verdict.error(attempt, "broken_task", f"task {task.id!r} has no rubric to grade by")
         seats = []

@@ -1,30 +1,15 @@
 """Which key goes to which host: OpenReward's rules, except that no key goes where it was not meant to."""
 
 import os
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from soundproof.core.backend import Secret, Secrets
 from soundproof.core.errors import InputError
 from soundproof.llm.hosts import host_of, is_loopback
 from soundproof.rubric.settings import Judge
 
 OPENAI_URL = "https://api.openai.com/v1"
-
-
-@dataclass(frozen=True)
-class Secret:
-    """A client's key, and the hosts that it allows. With none listed, it allows any."""
-
-    value: str = field(repr=False)
-    hosts: Sequence[str] = ()
-
-    def allows(self, host: str) -> bool:
-        # This machine holds the key already.
-        return is_loopback(host) or not self.hosts or any(fnmatchcase(host, h.lower()) for h in self.hosts)
-
-
-Secrets = Mapping[str, str | Secret | None]
 
 
 @dataclass(frozen=True)
@@ -59,7 +44,7 @@ def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
         )
     present = {name: key for name, key in keys.items() if key and key.value.strip()}
     for name, key in present.items():
-        if key.allows(host):
+        if _allows(key, host):
             return Endpoint(url, sendable(name, key.value))
     elsewhere = f" ({' and '.join(present)}: meant for another host)" if present else ""
     variables = "CHAT_API_KEY" if dedicated or present else "OPENAI_API_KEY or CHAT_API_KEY"
@@ -67,6 +52,11 @@ def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
         f"there is no API key for the judge at {host}{elsewhere}. Set {variables}, send the secret "
         "openai_api_key or chat_api_key, or pass --judge-no-key for a server that needs none"
     )
+
+
+def _allows(key: Secret, host: str) -> bool:
+    # This machine holds the key already.
+    return is_loopback(host) or not key.hosts or any(fnmatchcase(host, each.lower()) for each in key.hosts)
 
 
 def _variable(name: str) -> str:
