@@ -11,11 +11,11 @@ from collections import defaultdict
 import numpy as np
 
 from soundproof import Attempt, Engine, InputError, Screen, Task
+from soundproof.lab.validity.evaluate import metrics
+from soundproof.lab.validity.rows import last_theorem, read_labelled
 from soundproof.text.lean.challenge import value_start
 from soundproof.text.lean.lexer import mask, normalise
-from soundproof.validity.evaluate import metrics
 from soundproof.validity.grader import Predictor
-from soundproof.validity.rows import last_theorem, read_labelled
 from soundproof.validity.screen import SKIPPED, cut_for
 
 RATES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)

@@ -18,8 +18,8 @@ from pydantic import BaseModel
 from soundproof import Engine, Task
 from soundproof.cli import app
 from soundproof.serve.app import create_app
-from soundproof.validity.serve import app as validity_app
-from soundproof.validity.serve.settings import Bounds
+from soundproof.serve.validity import app as validity_app
+from soundproof.serve.validity.settings import ValidityServerLimits
 
 SNAPSHOT = Path(__file__).with_name("released") / "surface.txt"
 # Modules whose `__all__` is public, and single names that the manual gives.
@@ -37,7 +37,7 @@ FORMATS = {
     "left-out task": "tasks.validate.finding.LeftOut",
     "Harbor task.json": "tasks.harbor.settings.Exam",
     "saved sampler": "tasks.sampler._Saved",
-    "labelled row": "validity.rows.Labelled",
+    "labelled row": "lab.validity.rows.LabelledFile",
     "library row": "validity.rows.Declared",
     "card.json": "validity.folder.Card",
     "export's provenance": "validity.export.provenance.Provenance",
@@ -143,7 +143,7 @@ class Schemas:
 def routes(schemas):
     with Engine([Task(id="t", kind="lean", challenge="theorem t : True := sorry")]) as engine:
         served = create_app(engine)
-    others = validity_app.create_app(list, 0.5, Bounds()).routes
+    others = validity_app.create_app(list, 0.5, ValidityServerLimits()).routes
     for server, listed in ("route", iter_route_contexts(served.routes)), ("validity route", others):
         for route in listed:
             yield from ((f"{server} {method} {route.path_format}", {}) for method in route.methods - {"HEAD"})

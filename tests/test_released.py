@@ -7,10 +7,10 @@ import pytest
 import surface
 
 from soundproof import TaskSampler, load_attempts, load_tasks, load_verdicts
+from soundproof.lab.validity.rows import read_labelled
 from soundproof.runs import Run
 from soundproof.runs.rollout.folder import Folder
 from soundproof.validity.model import load_model
-from soundproof.validity.rows import read_labelled
 
 FILES = Path(__file__).with_name("released")
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from soundproof import starter
-from soundproof.validity.train import train
+from soundproof.lab.validity.train.run import train
 
 ROWS = [{"lean": each.proof, "valid": True} for each in starter.valid_attempts()[::3]]
 ROWS += [{"lean": each.proof, "valid": False} for each in starter.wrong_attempts()]

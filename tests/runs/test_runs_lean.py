@@ -5,8 +5,8 @@ import json
 from fake_engine import read_jsonl
 from reported import graded, lean, run_folder
 
+from soundproof.lab.validity.rows import read_labelled
 from soundproof.runs import Run
-from soundproof.validity.rows import read_labelled
 
 STEP = "theorem step (f : Nat → Nat) (h : ∀ n, f (n + 1) = f n) : ∀ n, f n = f 0 := "
 GOAL = "theorem far (f : Nat → Nat) (h : ∀ n, f (n + 1) = f n) (a b : Nat) : f a = f b := by\n  sorry\n"

@@ -25,7 +25,7 @@ from soundproof.runs.rollout.folder import Folder
 from soundproof.session.feedback import feedback
 from soundproof.validity import grader
 from soundproof.validity.files import whole_files
-from soundproof.validity.folder import Calibration, Card
+from soundproof.validity.folder import Card, PlattScaling
 from soundproof.validity.model import Model
 from soundproof.validity.screen import Audit, cut_for
 
@@ -46,7 +46,7 @@ class Prejudice:
 def model():
     facts = {"kind": "compact", "architecture": {}, "data": {}, "threshold": 0.5, "weights": {"w": ""}}
     chances = np.linspace(0.5, 0.9, 19).tolist()
-    card = Card(calibration=Calibration(slope=1, intercept=0), valid_probabilities=chances, **facts)
+    card = Card(calibration=PlattScaling(slope=1, intercept=0), valid_probabilities=chances, **facts)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(grader, "load_model", lambda folder: Model(card, Prejudice()))
         yield

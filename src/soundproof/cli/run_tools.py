@@ -96,10 +96,10 @@ def export(
     lean: options.Lean,
 ) -> None:
     """Write accepted proofs to fine-tune on, or Lean files labelled by whether they compile."""
+    from soundproof.lab.validity.data.from_run import labelled
+    from soundproof.lab.validity.rows import LabelledFile
     from soundproof.runs import Run
     from soundproof.runs.examples import Example, examples
-    from soundproof.runs.labels import labelled
-    from soundproof.validity.rows import Labelled
 
     _keep_apart(out, run, tasks, attempts)
     (opened,) = _noted(Run(run, tasks, attempts))
@@ -108,7 +108,7 @@ def export(
         _write(out, examples(opened, left_out), Example)
     else:
         with options.make_engine((), _inherit(lean, opened.info)) as engine:
-            _write(out, labelled(opened, engine, left_out), Labelled)
+            _write(out, labelled(opened, engine, left_out), LabelledFile)
     if causes := (+left_out).most_common():
         say("Left out: " + ", ".join(f"{count:,} {cause}" for cause, count in causes))
 

@@ -15,10 +15,6 @@ validity = typer.Typer(
     name="validity", no_args_is_help=True, help="Predict whether a Lean file compiles, without Lean."
 )
 
-_COMMANDS: tuple[Callable[..., None], ...] = ()
-_COMMANDS += (data,)
-_COMMANDS += (train,)
-_COMMANDS += (eval_,)
-_COMMANDS += (serve, export, selfcheck)
+_COMMANDS: tuple[Callable[..., None], ...] = (data, train, eval_, serve, export, selfcheck)
 for _command in _COMMANDS:
     validity.command(_command.__name__.strip("_"))(guarded(expand_groups(_command)))

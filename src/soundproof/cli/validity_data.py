@@ -17,7 +17,7 @@ from soundproof.core.plural import plural
 from soundproof.rows.write import is_parquet
 
 if TYPE_CHECKING:
-    from soundproof.validity.data.tally import Tally
+    from soundproof.lab.validity.data.dataset import Dataset
 
 _BUILT_IN_ROWS = 40_000
 _SOURCES = (
@@ -49,9 +49,9 @@ def data(
 ) -> None:
     """Label Lean files by compiling them. Run it again to resume. Exits with 1 if a given label is wrong."""
     from soundproof.cli.display import Display
+    from soundproof.lab.validity.data.run import DataPlan, make_data
+    from soundproof.lab.validity.data.sources import read_source
     from soundproof.lean.project import load_project
-    from soundproof.validity.data.run import Plan, make_data
-    from soundproof.validity.data.sources import read_source
 
     taken = [Path(each).resolve() for each in (*(sources or ()), *(exclude or ()))]
     for path in filter(None, (out, prefix_tasks)):
@@ -60,7 +60,7 @@ def data(
             raise InputError(f"{path} is named twice; an output needs a file of its own")
         taken.append(path.resolve())
     lean = compiling.lean()
-    plan = Plan(rows or (None if sources else _BUILT_IN_ROWS), variants, seed)
+    plan = DataPlan(rows or (None if sources else _BUILT_IN_ROWS), variants, seed)
     with options.make_engine((), lean) as engine, closing(Display("labelling", "labelled")) as display:
         built = load_project(lean.project)
         found = [read_source(each, built, seed, sample) for each in sources or ("init", "starter")]
@@ -70,23 +70,23 @@ def data(
             say(problem, err=True)
         started = time.monotonic()
         try:
-            tally = make_data(engine, built, found, lists, plan, out, display, prefix_tasks)
+            dataset = make_data(engine, built, found, lists, plan, out, display, prefix_tasks)
         except KeyboardInterrupt:
             say("Stopped. Run the same command to resume.", err=True)
             raise
-    _summarise(tally, out, time.monotonic() - started)
+    _summarise(dataset, out, time.monotonic() - started)
     if prefix_tasks:
-        say(f"{'prefixes':<12} {plural(tally.prefixes, 'task')} in {prefix_tasks}")
+        say(f"{'prefixes':<12} {plural(dataset.prefixes, 'task')} in {prefix_tasks}")
     if problems:
         say(f"{plural(len(problems), 'row')} could not be read", err=True)
-    if plan.rows and len(tally.rows) < plan.rows:
+    if plan.rows and len(dataset.rows) < plan.rows:
         say(f"warning: the sources give fewer than {plan.rows:,} rows", err=True)
-    raise typer.Exit(2 if problems else 1 if tally.disagreements else 0)
+    raise typer.Exit(2 if problems else 1 if dataset.disagreements else 0)
 
 
-def _summarise(tally: Tally, out: Path, seconds: float) -> None:
-    counts = tally.counts()
-    for each in tally.disagreements:
+def _summarise(dataset: Dataset, out: Path, seconds: float) -> None:
+    counts = dataset.counts()
+    for each in dataset.disagreements:
         why = " ".join(each["message"].split())[:200]
         say(
             f"{each['place']}: labelled "
@@ -94,10 +94,10 @@ def _summarise(tally: Tally, out: Path, seconds: float) -> None:
         )
     say(f"{'rows':<12} {counts['rows']:,} on {plural(counts['theorems'], 'theorem')}, in {out}")
     say(f"{'valid':<12} {counts['valid']:,} ({counts['valid'] / counts['rows']:.1%})")
-    say(f"{'compiled':<12} {tally.compiled:,} files, {tally.compiled / seconds:.1f} a second")
-    for cause, count in tally.dropped.most_common():
+    say(f"{'compiled':<12} {dataset.compiled:,} files, {dataset.compiled / seconds:.1f} a second")
+    for cause, count in dataset.dropped.most_common():
         say(f"{'dropped':<12} {count:,} {cause}")
-    for cause, count in tally.unlabelled.most_common(10):
+    for cause, count in dataset.unlabelled.most_common(10):
         say(f"{'no label':<12} {count:,}: {cause}")
-    if tally.compared:
-        say(f"{'disagree':<12} {len(tally.disagreements):,} of {tally.compared:,} given labels")
+    if dataset.compared:
+        say(f"{'disagree':<12} {len(dataset.disagreements):,} of {dataset.compared:,} given labels")

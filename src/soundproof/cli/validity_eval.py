@@ -16,7 +16,7 @@ from soundproof.core.errors import InputError
 _PICTURES = (".png", ".svg", ".pdf")
 
 
-class Split(StrEnum):
+class TestedSplit(StrEnum):
     test = "test"
     calibration = "calibration"
     train = "train"
@@ -27,8 +27,8 @@ def eval_(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder.")],
     data: Annotated[Path, typer.Argument(metavar="DATA", help="Rows with `lean` and `valid`.")],
     split: Annotated[
-        Split, typer.Option(help="The rows to test. `all` suits a separate test file.")
-    ] = Split.test,
+        TestedSplit, typer.Option(help="The rows to test. `all` suits a separate test file.")
+    ] = TestedSplit.test,
     baseline_data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What the baselines learn from; DATA unless set.")
     ] = None,
@@ -43,9 +43,9 @@ def eval_(
     for module in ("sklearn", *["matplotlib"] * bool(plot)):
         if not find_spec(module):
             raise InputError(f"this needs {module}: pip install 'soundproof[validity]'")
-    from soundproof.validity.evaluate import evaluate, show
+    from soundproof.lab.validity.evaluate import evaluate, show
+    from soundproof.lab.validity.rows import read_labelled
     from soundproof.validity.model import load_model
-    from soundproof.validity.rows import read_labelled
 
     model, rows = load_model(folder), list(read_labelled(data))
     if not (tested := [row for row in rows if split in ("all", row.split)]):
@@ -56,7 +56,7 @@ def eval_(
     for warning in found.warnings:
         say(f"warning: {warning}", err=True)
     if plot:
-        from soundproof.validity.evaluate import plots
+        from soundproof.lab.validity.evaluate import plots
 
         plots.plot(found, plot)
         say(f"Plots are in {plot}", err=True)

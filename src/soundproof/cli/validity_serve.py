@@ -10,10 +10,12 @@ import typer
 
 from soundproof.cli.options import say
 from soundproof.core.errors import InputError
-from soundproof.validity.serve.settings import HOST, PORT, Bounds, Demands
+from soundproof.lab.validity.selfcheck.report import LoadTarget
+from soundproof.serve.validity.settings import HOST, PORT, ValidityServerLimits
 
 _limit = functools.partial(typer.Option, rich_help_panel="Limits")
 _Model = Annotated[Path, typer.Argument(metavar="DIR", help="A model folder.")]
+_SERVER, _TARGET = ValidityServerLimits(), LoadTarget()
 _DAY = 86400
 
 
@@ -21,21 +23,21 @@ def serve(
     model: _Model,
     host: Annotated[str, typer.Option(envvar="HOST", help="There is no authentication.")] = HOST,
     port: Annotated[int, typer.Option(envvar="PORT", min=0, max=65535, help="0 picks a free one.")] = PORT,
-    max_batch: Annotated[int, _limit(metavar="N", min=1, help="Texts scored at once.")] = Bounds.max_batch,
-    max_queue: Annotated[int, _limit(metavar="N", min=1, help="Texts that may wait.")] = Bounds.max_queue,
-    max_body_kb: Annotated[int, _limit(metavar="KB", min=1, help="Of a request.")] = Bounds.max_body_kb,
+    max_batch: Annotated[int, _limit(metavar="N", min=1, help="Texts scored at once.")] = _SERVER.max_batch,
+    max_queue: Annotated[int, _limit(metavar="N", min=1, help="Texts that may wait.")] = _SERVER.max_queue,
+    max_body_kb: Annotated[int, _limit(metavar="KB", min=1, help="Of a request.")] = _SERVER.max_body_kb,
 ) -> None:
     """Serve a model: POST /check and GET /health."""
-    from soundproof.validity.serve.start import serve_model
+    from soundproof.serve.validity.start import serve_model
 
-    serve_model(model, host, port, Bounds(max_batch, max_queue, max_body_kb), say)
+    serve_model(model, host, port, ValidityServerLimits(max_batch, max_queue, max_body_kb), say)
 
 
 def export(
     model: _Model, out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")]
 ) -> None:
     """Write a folder that serves a model without Soundproof or Lean."""
-    from soundproof.validity.export import export_model
+    from soundproof.lab.validity.export import export_model
 
     export_model(model, out)
     say(f"Wrote {out}. Install its requirements.txt, then run its serve.sh.")
@@ -45,18 +47,18 @@ def selfcheck(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="An export, or a model folder.")],
     data: Annotated[Path | None, typer.Option(metavar="FILE", help="Rows whose `lean` to send.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    requests: Annotated[int, _limit(metavar="N", min=1, help="Distinct texts.")] = Demands.requests,
-    concurrency: Annotated[int, _limit(metavar="N", min=1, max=512, help="In flight.")] = Demands.concurrency,
-    start_seconds: Annotated[float, _limit(metavar="S", help="To become healthy.")] = Demands.start_seconds,
-    load_seconds: Annotated[float, _limit(metavar="S", help="For all the requests.")] = Demands.load_seconds,
+    requests: Annotated[int, _limit(metavar="N", min=1, help="Distinct texts.")] = _TARGET.requests,
+    concurrency: Annotated[int, _limit(metavar="N", min=1, max=512, help="In flight.")] = _TARGET.concurrency,
+    start_seconds: Annotated[float, _limit(metavar="S", help="To become healthy.")] = _TARGET.start_seconds,
+    load_seconds: Annotated[float, _limit(metavar="S", help="For all the requests.")] = _TARGET.load_seconds,
 ) -> None:
     """Try the public task's gates. Exits with 1 when one fails."""
-    from soundproof.validity.selfcheck import run_gates
+    from soundproof.lab.validity.selfcheck.gates import run_gates
 
     for flag, seconds in (("--start-seconds", start_seconds), ("--load-seconds", load_seconds)):
         if not 0 < seconds <= _DAY:
             raise InputError(f"{flag} must be above 0 and at most {_DAY:,}")
-    report = run_gates(folder, Demands(requests, concurrency, start_seconds, load_seconds), data)
+    report = run_gates(folder, LoadTarget(requests, concurrency, start_seconds, load_seconds), data)
     say(report.model_dump_json() if as_json else "\n".join(report.lines()))
     if not report.passed:
         raise typer.Exit(1)

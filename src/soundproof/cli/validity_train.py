@@ -1,15 +1,35 @@
 """`soundproof validity train`: a model folder from labelled rows."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from soundproof.cli.options import say
-from soundproof.cli.validity_lm import LanguageOptions
+
+
+def _option(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="With --model lm", show_default=False)
+
+
+@dataclass(frozen=True)
+class LanguageOptions:
+    base: Annotated[
+        str | None, _option("A causal model's Hub name or folder. By default, Goedel-Prover-V2-8B.")
+    ] = None
+    revision: Annotated[str | None, _option("The base's commit, branch or tag on the Hub.")] = None
+    epochs: Annotated[int | None, _option("Passes over DATA. By default, 1.")] = None
+    target_epochs: Annotated[int | None, _option("Passes over --target. By default, 1.")] = None
+    learning_rate: Annotated[float | None, _option("The peak rate. By default, 0.0001.")] = None
+    rank: Annotated[int | None, _option("LoRA's rank. By default, 16.")] = None
+    max_tokens: Annotated[int | None, _option("Longer prompts lose their middle. By default, 1536.")] = None
+    batch_tokens: Annotated[int | None, _option("Tokens in a step, with padding. By default, 4096.")] = None
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
 
 class ModelKind(StrEnum):
@@ -18,7 +38,7 @@ class ModelKind(StrEnum):
 
 
 @dataclass
-class _Progress:
+class _TrainingProgress:
     """A line when a stage starts, and every few seconds while it lasts."""
 
     started: float = field(default_factory=time.monotonic)
@@ -49,7 +69,7 @@ def train(
     ] = False,
 ) -> None:
     """Train a model that predicts whether a Lean file compiles."""
-    from soundproof.validity import train as training
+    from soundproof.lab.validity.train import run as training
 
     card = training.train(
         data,
@@ -60,7 +80,7 @@ def train(
         target=target,
         options=language.given(),
         overwrite=overwrite,
-        progress=_Progress(),
+        progress=_TrainingProgress(),
     )
     say(
         f"Trained {card.kind} on {card.data['trained_rows']:,} rows of {len(card.train_theorems):,} theorems."

@@ -6,8 +6,7 @@ import re
 from functools import lru_cache
 
 from soundproof.core.task import Task
-from soundproof.kernel.imports import private_level
-from soundproof.text.lean import Header, read_attempt, split_header
+from soundproof.text.lean import Header, Import, read_attempt, split_header
 from soundproof.text.lean.challenge import read_challenge, value_start
 from soundproof.text.lean.commands import Command, qualified, split_commands
 from soundproof.text.lean.lexer import mask, show_name
@@ -22,8 +21,8 @@ def whole_files(task: Task, proof: str, *, skip_blank: bool = False) -> list[str
     header, context = split_header(task.context) if task.context else (split_header(challenge)[0], "")
     if own := submission.header:
         module = header.module if task.context else own.module
-        header = Header(module, header.prelude, tuple(dict.fromkeys(header.imports + own.imports)))
-        header = header if module else private_level(header)
+        imports = (each if module else Import(each.name) for each in header.imports + own.imports)
+        header = Header(module, header.prelude, tuple(dict.fromkeys(imports)))
     texts = [each.text for each in submission.readings if not skip_blank or mask(each.text).strip()]
     files = ("\n\n".join(filter(None, map(_trim, [header.spell(), context, text]))) for text in texts)
     return [f"{file}\n".encode(errors="replace").decode() for file in files]

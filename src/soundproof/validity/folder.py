@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from ..core.errors import InputError
+from soundproof.core.errors import InputError
 
 CARD = "card.json"
 WEIGHTS = "weights"
@@ -20,7 +20,7 @@ class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
-class Calibration(_Frozen):
+class PlattScaling(_Frozen):
     """The probability of being valid is sigmoid(slope * score + intercept)."""
 
     slope: float = Field(gt=0)
@@ -38,7 +38,7 @@ class Card(_Frozen):
     # The data file's name, hash and counts, and under "manifest" whatever `validity data` wrote beside it.
     data: dict[str, Any]
     threshold: Probability
-    calibration: Calibration
+    calibration: PlattScaling
     # SHA-256 of each file, by its path from the model folder.
     weights: dict[str, str] = Field(min_length=1)
     without_mutations: tuple[str, ...] = ()

@@ -1,66 +1,33 @@
-"""The interface that both kinds of model stand behind."""
+"""A trained validity model of either kind, and loading one from its folder."""
 
 import importlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.errors import InputError
-from .folder import WEIGHTS, Calibration, Card, Kind, check_weights, read_card
+from soundproof.core.errors import InputError
+from soundproof.validity.folder import WEIGHTS, Card, Kind, PlattScaling, check_weights, read_card
 
 Floats = NDArray[np.float64]
 
 
-class Example(Protocol):
-    """What a backend may know of a training row."""
-
-    @property
-    def lean(self) -> str: ...
-    @property
-    def valid(self) -> bool: ...
-    @property
-    def theorem(self) -> str: ...
-
-
-@dataclass(frozen=True)
-class Job:
-    """The circumstances of one training run."""
-
-    # A folder of the backend's own. It survives an interruption, and only for the same rows and options.
-    checkpoint: Path
-    # Called with the stage's name, the steps done and the steps in all.
-    progress: Callable[[str, int, int], None] = lambda stage, done, total: None
-    seed: int = 0
-    options: Mapping[str, Any] = field(default_factory=dict)
-    # Rows for a second stage, from the distribution that the model will meet.
-    target: Sequence[Example] = ()
-    # The names and statements of the library that the rows were compiled with.
-    library: Sequence[tuple[str, str]] = ()
-
-
 class Scorer(Protocol):
+    """The learned part of a model. Each kind's package, `validity.<kind>`, has a `load` that returns one."""
+
     def scores(self, texts: Sequence[str]) -> Floats:
         """A score for each text, from that text alone. Higher is more likely valid."""
 
 
-class Backend(Protocol):
-    """The package `validity.<kind>`. Its `folder` is the model folder's `weights/`, which exists."""
-
-    def fit(self, rows: Sequence[Example], folder: Path, job: Job) -> dict[str, Any]:
-        """Train, write the weights, and return the architecture as JSON for the card."""
-
-    def load(self, folder: Path) -> Scorer: ...
+def load_scorer(kind: Kind, weights: Path) -> Scorer:
+    # By name, so that an export, which follows imports, holds the code of its own kind only.
+    return cast(Scorer, importlib.import_module(f"soundproof.validity.{kind}").load(weights))
 
 
-def backend(kind: Kind) -> Backend:
-    return cast(Backend, importlib.import_module(f".{kind}", __package__))
-
-
-def calibrated(scores: Floats, calibration: Calibration) -> Floats:
+def calibrated(scores: Floats, calibration: PlattScaling) -> Floats:
     return np.exp(-np.logaddexp(0.0, -(calibration.slope * scores + calibration.intercept)))
 
 
@@ -91,6 +58,6 @@ def load_model(folder: str | Path) -> Model:
     card = read_card(folder)
     check_weights(folder, card)
     try:
-        return Model(card, backend(card.kind).load(folder / WEIGHTS))
+        return Model(card, load_scorer(card.kind, folder / WEIGHTS))
     except MemoryError:
         raise InputError(f"ran out of memory while loading the model in {folder}") from None

@@ -6,10 +6,10 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
+from soundproof.lab.validity.train.lm.plan import plan
 from soundproof.validity.lm import load
 from soundproof.validity.lm.network import YesOrNo, find_hardware, read_model
-from soundproof.validity.lm.plan import plan
-from soundproof.validity.lm.prompt import Prompt
+from soundproof.validity.lm.prompt import ClassifierPrompt
 
 TEXTS = ["example : True := trivial", "", "theorem t (n : ℕ) : n ≤ n := by\n" + "  skip\n" * 40, "\ud800\0"]
 
@@ -21,7 +21,7 @@ def tokenizer(tiny):
 
 @pytest.fixture(scope="module")
 def prompt(tiny, tokenizer):
-    return Prompt.create(tiny, tokenizer, 64)
+    return ClassifierPrompt.create(tiny, tokenizer, 64)
 
 
 def test_a_short_file_is_whole(prompt, tokenizer):

@@ -3,9 +3,9 @@
 import pytest
 from validity_serving import listening, python_with_only, send
 
-from soundproof.validity.export import export_model
+from soundproof.lab.validity.export import export_model
+from soundproof.lab.validity.train.run import train
 from soundproof.validity.model import load_model
-from soundproof.validity.train import train
 
 
 def test_an_export_serves_without_soundproof(tiny, write_rows, tmp_path):

@@ -9,10 +9,11 @@ import torch
 from huggingface_hub import constants
 
 from soundproof.core.errors import InputError, SetupError
-from soundproof.validity.lm import network, training
-from soundproof.validity.lm.options import BASE, REVISION
+from soundproof.lab.validity.train.lm import fit as training
+from soundproof.lab.validity.train.lm.options import BASE, REVISION
+from soundproof.lab.validity.train.run import train
+from soundproof.validity.lm import network
 from soundproof.validity.model import load_model
-from soundproof.validity.train import train
 
 TEXTS = ["example : 50 = 50 := by rfl", "example : 50 = 50 := by sorry"]
 

@@ -5,8 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .library import recall
-from .tokens import LETTER, MIXER, NAME, NUMBER, PROOF, STATEMENT, Arrays, Hashes, Ints, Matrix, Tokens, mixed
+from soundproof.validity.compact.library import recall
+from soundproof.validity.compact.tokens import (
+    LETTER,
+    MIXER,
+    NAME,
+    NUMBER,
+    PROOF,
+    STATEMENT,
+    Arrays,
+    Hashes,
+    Ints,
+    Matrix,
+    Tokens,
+    mixed,
+)
 
 LINEAR_BITS = 18
 # Shapes below this stand for a kind of token, new or seen before; the rest are words of the vocabulary.

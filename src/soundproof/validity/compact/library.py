@@ -6,7 +6,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from .tokens import (
+from soundproof.validity.compact.tokens import (
     LETTER,
     NAME,
     PREAMBLE,

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from ...core.errors import InputError
-from ..model import Floats
-from .features import extract, summary, token_inputs
-from .tokens import Arrays, Matrix, tokenize
+from soundproof.core.errors import InputError
+from soundproof.validity.compact.features import extract, summary, token_inputs
+from soundproof.validity.compact.tokens import Arrays, Matrix, tokenize
+from soundproof.validity.model import Floats
 
 FILE = "compact.npz"
 # Raise it with any change to the features, which would make old weights mean something else.
@@ -49,7 +49,7 @@ def forest_score(weights: Arrays, inputs: Matrix) -> float:
 
 
 @dataclass(frozen=True)
-class Compact:
+class CompactScorer:
     weights: Arrays
 
     def scores(self, texts: Sequence[str]) -> Floats:
@@ -75,12 +75,12 @@ def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
         raise ValueError(str(error)) from None
 
 
-def load(folder: Path) -> Compact:
+def load(folder: Path) -> CompactScorer:
     # Freeing a large block makes glibc keep that much free memory. Otherwise it gives each text's arrays
     # back to the system, and faulting them in again takes a third of the time.
     np.empty(_KEPT_BYTES, np.uint8)
     try:
-        model = Compact(read_arrays(folder / FILE))
+        model = CompactScorer(read_arrays(folder / FILE))
         if model.weights["version"] != VERSION:
             raise InputError(f"{folder / FILE} is from another version of Soundproof; train it again")
         model.scores([""])

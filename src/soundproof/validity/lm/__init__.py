@@ -1,32 +1,22 @@
 """A causal language model, asked whether a file compiles. Importing this package does not import torch."""
 
 import os
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-from ...core.errors import InputError
-from ..model import Example, Job, Scorer
-
-__all__ = ["fit", "load"]
-
-
-def fit(rows: Sequence[Example], folder: Path, job: Job) -> dict[str, Any]:
-    _prepare("torch", "transformers", "peft")
-    from .training import fit
-
-    return fit(rows, folder, job)
+from soundproof.core.errors import InputError
+from soundproof.validity.model import Scorer
 
 
 def load(folder: Path) -> Scorer:
-    _prepare("torch", "transformers")
-    from .scorer import LanguageScorer
+    require_packages("torch", "transformers")
+    from soundproof.validity.lm.scorer import LanguageScorer
 
     return LanguageScorer(folder)
 
 
-def _prepare(*packages: str) -> None:
+def require_packages(*packages: str) -> None:
+    """Names the extra to install if a package is missing, and keeps `transformers` quiet."""
     if missing := [name for name in packages if find_spec(name) is None]:
         raise InputError(
             f"the `lm` model needs {', '.join(missing)}; install Soundproof with its `lm` extra: "

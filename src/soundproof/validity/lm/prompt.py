@@ -6,14 +6,14 @@ from typing import Any, Self
 from pydantic import BaseModel
 from tokenizers import Tokenizer
 
-from ...core.errors import InputError
+from soundproof.core.errors import InputError
 
 _FILE = "prompt.json"
 # Far above any tokenizer's mean. It bounds the work that a huge file can cause.
 _CHARACTERS_A_TOKEN = 32
 
 
-class Wording(BaseModel):
+class PromptTemplate(BaseModel):
     """Saved with the weights, so that a model keeps the question that it was trained on."""
 
     max_tokens: int
@@ -24,9 +24,9 @@ class Wording(BaseModel):
     answers: tuple[str, str] = (" yes", " no")
 
 
-class Prompt:
+class ClassifierPrompt:
     def __init__(self, folder: Path) -> None:
-        self.wording = wording = Wording.model_validate_json((folder / _FILE).read_bytes())
+        self.wording = wording = PromptTemplate.model_validate_json((folder / _FILE).read_bytes())
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
@@ -45,7 +45,7 @@ class Prompt:
         """Save a `transformers` tokenizer and the wording, and read them as serving does."""
         tokenizer.save_pretrained(folder)
         start = tuple(token for token in tokenizer("a").input_ids[:1] if token == tokenizer.bos_token_id)
-        wording = Wording(max_tokens=max_tokens, start=start)
+        wording = PromptTemplate(max_tokens=max_tokens, start=start)
         (folder / _FILE).write_text(wording.model_dump_json(indent=1), encoding="utf-8")
         return cls(folder)
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ...core.errors import InputError
-from ..model import Floats
-from .network import YesOrNo, find_hardware, out_of_memory, read_model
-from .prompt import Prompt
+from soundproof.core.errors import InputError
+from soundproof.validity.lm.network import YesOrNo, find_hardware, out_of_memory, read_model
+from soundproof.validity.lm.prompt import ClassifierPrompt
+from soundproof.validity.model import Floats
 
 
 class LanguageScorer:
     def __init__(self, folder: Path) -> None:
-        self._prompt = Prompt(folder)
+        self._prompt = ClassifierPrompt(folder)
         with out_of_memory(MemoryError()):
             self._network = YesOrNo(read_model(folder, find_hardware()).eval(), self._prompt.answers)
 

@@ -1,0 +1,1 @@
+"""Making a validity model: labelling data, training, evaluating, exporting and checking the export."""

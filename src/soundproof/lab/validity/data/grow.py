@@ -1,0 +1,71 @@
+"""From one seed to its rows: itself, then edits of it that keep the two classes level."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from random import Random
+
+from soundproof.kernel.whole_file import Compiled
+from soundproof.lab.validity.data import harmless
+from soundproof.lab.validity.data.draft import Edit, EditableFile, apply_one
+from soundproof.lab.validity.data.seed import Seed
+from soundproof.lab.validity.rows import LabelledFile
+
+_TRIES_PER_ROW = 4
+
+
+@dataclass
+class SeedRows:
+    """What came of a seed. `label` is Lean's on the seed itself."""
+
+    seed: Seed
+    label: Compiled
+    rows: list[LabelledFile] = field(default_factory=list)
+    unlabelled: list[str] = field(default_factory=list)
+    """Why, for each file that got no label."""
+
+
+def grow(
+    seed: Seed, variants: int, mutations: dict[str, Edit], label: Callable[[str], Compiled], random: Random
+) -> SeedRows:
+    """An invalid seed gets one harmless variant at most, since a mutant of it would teach nothing."""
+    if seed.readings:
+        files = (seed.lean, *seed.readings)
+        seed = replace(seed, lean=next((lean for lean in files if label(lean).valid), seed.lean))
+    family = SeedRows(seed, label(seed.lean))
+
+    def keep(lean: str, found: Compiled, mutation: str | None, edits: list[str]) -> None:
+        if found.valid is None:
+            family.unlabelled.append(found.message)
+            return
+        theorem = family.rows[0].theorem if family.rows else seed.theorem
+        row = {"theorem": theorem, "source": seed.source, "mutation": mutation, "edits": edits}
+        labelled = {"lean": lean, "valid": found.valid, "seconds": found.seconds}
+        family.rows.append(
+            LabelledFile.model_validate((seed.given.model_dump() if seed.given else row) | labelled)
+        )
+
+    if seed.must_compile and family.label.valid is False:
+        return family
+    keep(seed.lean, family.label, None, [])
+    if not family.rows or not (original := EditableFile.of(seed.lean)):
+        return family
+    wanted = variants if family.label.valid else min(variants, 1)
+    seen = {seed.lean}
+    for _ in range(wanted * _TRIES_PER_ROW):
+        if len(seen) > wanted:
+            break
+        draft, mutation, edits = original, None, []
+        lead = sum(1 if row.valid else -1 for row in family.rows)
+        if lead > 0 or (lead == 0 and family.label.valid and random.random() < 0.75):
+            mutation, draft = apply_one(mutations, draft, random) or (None, draft)
+        # Mutants go without a harmless edit about as often as valid rows do.
+        for _ in range(0 if mutation and random.random() < 0.3 else random.choice((1, 1, 2))):
+            if edited := apply_one(harmless.EDITS, draft, random):
+                edits.append(edited[0])
+                draft = edited[1]
+        if (lean := str(draft)) not in seen:
+            seen.add(lean)
+            keep(lean, label(lean), mutation or edits[0], edits)
+    return family

@@ -1,5 +1,0 @@
-"""A model as a folder that serves itself, without Soundproof or Lean."""
-
-from soundproof.validity.export.write import export_model
-
-__all__ = ["export_model"]
