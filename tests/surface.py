@@ -1,13 +1,13 @@
-"""The public surface, as facts about the members of each name, command, route and stored format.
+"""Describes today's names, commands, routes and stored formats, to compare with `released/surface.txt`.
 
-As a script, it adds what is new to `released/surface.txt`. It never drops a promise.
+That file holds only what the user docs of the last release show, and the formats that it stored.
 """
 
 import dataclasses
 import importlib
 import inspect
 import json
-import sys
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 
@@ -22,9 +22,6 @@ from soundproof.serve.validity import app as validity_app
 from soundproof.serve.validity.settings import ValidityServerLimits
 
 SNAPSHOT = Path(__file__).with_name("released") / "surface.txt"
-# Modules whose `__all__` is public, and single names that the manual gives.
-MODULES = ["", ".integrations.trl", ".integrations.verl", ".rows", ".runs", ".starter", ".tasks"]
-NAMES = ["serve.app.create_app", "tasks.validate.weigh_milestones", "validity.model.load_model"]
 FORMATS = {
     "task": "Task",
     "attempt": "Attempt",
@@ -161,19 +158,14 @@ def routes(schemas):
                 schemas.add(f"{owner} {side}", schema, described["components"]["schemas"], promise)
 
 
-def current():
-    found, schemas, seen = {}, Schemas(), set()
-    names = [
-        f"{module}.{name}"[1:]
-        for module in MODULES
-        for name in importlib.import_module(f"soundproof{module}").__all__
-    ]
-    for name in names + NAMES:
-        value = find(name)
-        found |= (
-            {f"python soundproof.{name}": {}} if value in seen else dict(python(f"soundproof.{name}", value))
-        )
-        seen.add(value)
+def current(promised):
+    """Of Python's names it describes only those in `promised`, so that any other may change."""
+    found, schemas = {}, Schemas()
+    for owner in promised:
+        # A method is described with its class, and a name that is gone is missed by `breaks`.
+        if owner.startswith("python") and owner not in found:
+            with suppress(ImportError, AttributeError):
+                found |= python(name := owner.removeprefix("python "), find(name.removeprefix("soundproof.")))
     found |= commands("soundproof", typer.main.get_command(app))
     found |= routes(schemas)
     for name, model in FORMATS.items():
@@ -193,7 +185,7 @@ def breaks(old, new):
                 yield f"{owner}: {name} is gone"
             elif lost := [each for each in facts if each not in (*new[owner][name], "required")]:
                 yield f"{owner}: {name} is no longer `{'; '.join(lost)}`"
-        for name, facts in new[owner].items():
+        for name, facts in new[owner].items() if members else ():  # With none, only the name is promised.
             if "required" in facts and "required" not in members.get(name, ()):
                 yield f"{owner}: {name} has become required"
 
@@ -217,10 +209,3 @@ def show(surface):
             *(f"  {name}: {'; '.join(facts)}".removesuffix(": ") for name, facts in members.items()),
         ]
     return "\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    surface = parse(show(current()))
-    if broken := list(breaks(parse(SNAPSHOT.read_text()), surface)):
-        sys.exit("\n".join([*broken, f"{SNAPSHOT} is unchanged."]))
-    SNAPSHOT.write_text(show(surface))

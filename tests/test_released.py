@@ -1,4 +1,4 @@
-"""What has been released stays: names, commands, routes and formats, and the files written in them."""
+"""What the released docs show still works, and what the released code stored still opens."""
 
 import json
 from pathlib import Path
@@ -15,10 +15,10 @@ from soundproof.validity.model import load_model
 FILES = Path(__file__).with_name("released")
 
 
-def test_nothing_public_is_removed_or_changed():
+def test_nothing_documented_is_removed_or_changed():
     promised = surface.parse(surface.SNAPSHOT.read_text())
     assert {owner.split()[0] for owner in promised} == {"python", "command", "route", "validity", "format"}
-    assert list(surface.breaks(promised, surface.parse(surface.show(surface.current())))) == []
+    assert list(surface.breaks(promised, surface.parse(surface.show(surface.current(promised))))) == []
 
 
 async def awaited(a, b=1, *, c=2): ...
