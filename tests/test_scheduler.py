@@ -8,8 +8,9 @@ import pytest
 from fake_engine import read_jsonl, write_jsonl
 
 from soundproof import Engine, write_values
-from soundproof.batch import Batch, Observer
+from soundproof.core.observer import Observer
 from soundproof.lean.parent import Parent
+from soundproof.runs.batch import Batch
 from soundproof.scheduler import MAX_OVERTAKES, MAX_POSTPONEMENTS, Preparation, Scheduler, on_behalf_of
 from soundproof.tasks import read_tasks
 

@@ -15,8 +15,9 @@ from fake_engine import read_jsonl, write_jsonl
 from scripted_judge import ScriptedJudge
 
 from soundproof import Attempt, Engine, Limits, SetupError, roll_out, write_values
-from soundproof.batch import Batch, Observer
+from soundproof.core.observer import Observer
 from soundproof.lean.sandbox import MB
+from soundproof.runs.batch import Batch
 from soundproof.tasks import load_verdicts, read_tasks
 
 TASKS = [rig.task()]

@@ -6,8 +6,8 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
 
-from soundproof.batch import Observer
 from soundproof.cli.options import say
+from soundproof.core.observer import Observer
 from soundproof.core.plural import plural
 
 _ROW_MESSAGES = 100

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import typer
 
-from soundproof.batch import Batch
 from soundproof.cli import options
 from soundproof.cli.display import Display
 from soundproof.cli.judging import Judging
 from soundproof.cli.options import say
 from soundproof.cli.predicting import Predicting
 from soundproof.core.plural import plural
+from soundproof.runs.batch import Batch
 from soundproof.tasks import read_tasks
 from soundproof.validity.screen import Audit
 

@@ -15,7 +15,7 @@ from soundproof.core.errors import InputError
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.rows import write_values
-from soundproof.rows.write import is_parquet
+from soundproof.rows.write import beside, check_outputs
 from soundproof.tasks import load_attempts, load_tasks
 
 if TYPE_CHECKING:
@@ -93,17 +93,10 @@ def _attempts(path: Path) -> list[Attempt]:
 
 def _outputs(out: Path, others: Sequence[str], inputs: Sequence[Path], overwrite: bool) -> list[Path]:
     """The files beside `out`, once it is known that nothing is lost by writing them."""
-    from soundproof.tasks.validate.run import beside
-
-    is_parquet(out)
-    if out.is_dir():
-        raise InputError(f"cannot write {out}: it is not a regular file")
     paths = [beside(out, what) for what in others]
-    for path in filter(Path.exists, (out, *paths)):
-        if any(each.exists() and path.samefile(each) for each in inputs):
-            raise InputError(f"--out would overwrite the input {path}; choose another file")
-        if not overwrite:
-            raise InputError(f"{path} exists. Choose another --out, or pass --overwrite.")
+    check_outputs([out, *paths], inputs)
+    if not overwrite and (taken := next(filter(Path.exists, (out, *paths)), None)):
+        raise InputError(f"{taken} exists. Choose another --out, or pass --overwrite.")
     return paths
 
 

@@ -13,6 +13,7 @@ import typer
 from soundproof.cli import options
 from soundproof.cli.display import Display
 from soundproof.cli.options import say
+from soundproof.rows.write import beside
 
 if TYPE_CHECKING:
     from soundproof.tasks.validate import Validation
@@ -33,7 +34,7 @@ def validate(
     lean: options.LeanAnywhere,
 ) -> None:
     """Keep the tasks whose reference scores 1 and whose cheats score 0. Run it again to resume."""
-    from soundproof.tasks.validate.run import beside, validate_tasks
+    from soundproof.tasks.validate.run import validate_tasks
 
     display = Display("validating", "validated")
     try:

@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 from soundproof.core.errors import InputError
 from soundproof.rows.row import BadRow, Place, Row, spell_as
 from soundproof.rows.table import require_columns
-from soundproof.rows.text import MARK_BAD_BYTES
 
 _BATCH_ROWS = 128
 
@@ -69,4 +68,4 @@ def _value(column: Any, index: int, spoilt: set[int]) -> Any:
         return column[index].as_py()
     except UnicodeDecodeError as error:
         spoilt.add(index)
-        return error.object.decode(errors=MARK_BAD_BYTES)
+        return error.object.decode(errors="surrogateescape")

@@ -71,7 +71,7 @@ def _rows(
         for magic, kind in _UNREADABLE.items():
             if head.startswith(magic):
                 raise InputError(f"{file} is {kind}; give JSON Lines, JSON, CSV, TSV or Parquet")
-        start = decode(io.BytesIO(head), head, None).read()
+        start = decode(io.BytesIO(head), head, None, errors="replace").read()
         named_json = not {".json", ".jsonl", ".ndjson"}.isdisjoint(suffixes)
         if re.match(r'\s*(\[\s*)?\{\s*"', start) or (named_json and not head.startswith(b"PAR1")):
             yield from read_json(decode(stream, head, None), start, file)

@@ -1,8 +1,7 @@
-"""Bytes to text, such that a bad byte spoils one row and not the file."""
+"""Reads users' files as text. A byte that is not UTF-8 spoils only its own row."""
 
 from __future__ import annotations
 
-import codecs
 import io
 import json
 import re
@@ -14,19 +13,8 @@ from typing import IO
 
 from soundproof.core.errors import InputError
 
-MARK_BAD_BYTES = "soundproof.mark"
 NOT_TEXT = "holds bytes that are not valid text; save the file as UTF-8"
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-def _mark(error: UnicodeError) -> tuple[str, int]:
-    """Like `surrogateescape`, which gives up on UTF-16."""
-    if not isinstance(error, UnicodeDecodeError):
-        raise error
-    return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
-
-
-codecs.register_error(MARK_BAD_BYTES, _mark)
 
 
 def is_text(text: str) -> bool:
@@ -42,9 +30,11 @@ def mended(text: str) -> str:
     return text if is_text(text) else _SURROGATE.sub("\ufffd", text)
 
 
-def decode(stream: IO[bytes], head: bytes, newline: str | None) -> io.TextIOWrapper:
+def decode(
+    stream: IO[bytes], head: bytes, newline: str | None, errors: str = "surrogateescape"
+) -> io.TextIOWrapper:
     """Read `stream`, which starts with `head`, as UTF-8, UTF-16 or UTF-32, without its byte-order mark."""
-    return io.TextIOWrapper(stream, json.detect_encoding(head), MARK_BAD_BYTES, newline)
+    return io.TextIOWrapper(stream, json.detect_encoding(head), errors, newline)
 
 
 @contextmanager
@@ -54,6 +44,8 @@ def reading(path: str | Path) -> Iterator[io.BufferedReader]:
         with Path(path).open("rb", buffering=1 << 16) as stream:
             assert isinstance(stream, io.BufferedReader)
             yield stream
+    except UnicodeDecodeError:
+        raise InputError(f"{path} {NOT_TEXT}") from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 

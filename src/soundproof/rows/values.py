@@ -18,7 +18,6 @@ from pydantic import ValidationError
 from soundproof.core.task import Attempt, Value
 from soundproof.rows.read import read_rows
 from soundproof.rows.row import BadRow, Place, Row
-from soundproof.rows.text import MARK_BAD_BYTES
 
 V = TypeVar("V", bound=Value)
 Shape = Literal["text", "int", "float", "bool", "names", "nested"]
@@ -65,7 +64,7 @@ def to_value(row: Row, model: type[V]) -> V:
         if name == "files":
             continue  # `Attempt` takes any value there, so that a policy cannot spoil its row.
         if isinstance(value, bytes):
-            value = value.decode(errors=MARK_BAD_BYTES if name == "proof" else "strict")
+            value = value.decode(errors="surrogateescape" if name == "proof" else "strict")
         if isinstance(value, str):
             if shape != "text":
                 value = _from_text(name, value.strip(), shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
@@ -44,6 +44,22 @@ def is_parquet(path: str | Path) -> bool:
     if suffix in (".csv", ".tsv", ".xlsx", ".gz", ".zst"):
         raise InputError(f"cannot write {path}: name a .jsonl or .parquet file")
     return suffix == ".parquet"
+
+
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[str | Path | None] = ()) -> None:
+    """Raises `InputError`, before any work, for a file that cannot be written or is one of the inputs."""
+    read = [Path(each) for each in inputs if each and Path(each).exists()]
+    for out in outputs:
+        is_parquet(out)
+        if out.exists() and not out.is_file():
+            raise InputError(f"cannot write {out}: it is not a regular file")
+        if same := [each for each in read if out.exists() and out.samefile(each)]:
+            raise InputError(f"writing {out} would overwrite the input {same[0]}; choose another file")
+
+
+def beside(out: Path, what: str) -> Path:
+    """The name of a further table that a command writes next to `out`."""
+    return out.with_name(f"{out.stem}.{what}.jsonl")
 
 
 @contextmanager

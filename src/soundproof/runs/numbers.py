@@ -10,8 +10,6 @@ from statistics import fmean, median_high
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from soundproof.runs.estimate import NO_SPREAD, RESAMPLES, Estimate
 from soundproof.runs.outcomes import tone
 from soundproof.runs.run import Run
@@ -81,6 +79,8 @@ def _means(tasks: Sequence[dict[str, float]], names: Sequence[str]) -> Json:
     if len(tasks) < 2:
         note = "one task gives no interval" if tasks else "nothing was graded"
         return {name: asdict(Estimate(tasks[0][name] if tasks else None, note=note)) for name in names}
+    import numpy as np  # Imported late, so that `grade` starts quickly.
+
     # In NumPy, since `audit.estimate` takes as long over thousands of tasks as reading their verdicts.
     table, size = np.array([[task[name] for task in tasks] for name in names]), len(tasks)
     draw = np.random.default_rng(0).integers

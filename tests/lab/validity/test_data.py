@@ -11,8 +11,8 @@ from scripted_policy import lean_task
 from typer.testing import CliRunner
 
 from soundproof import Engine, InputError, Task, load_tasks, roll_out, write_values
-from soundproof.batch import Observer
 from soundproof.cli import app
+from soundproof.core.observer import Observer
 from soundproof.lab.validity.data import builtin, harmless
 from soundproof.lab.validity.data.builtin import declarations
 from soundproof.lab.validity.data.draft import EditableFile

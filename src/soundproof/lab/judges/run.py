@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from soundproof.batch import Batch, Observer
 from soundproof.core.errors import InputError
+from soundproof.core.observer import Observer
 from soundproof.core.task import Attempt
 from soundproof.core.verdict import Usage, Verdict
 from soundproof.engine import Engine
 from soundproof.rows import Place, write_values
+from soundproof.runs.batch import Batch
 from soundproof.tasks import TaskFile, load_verdicts
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Set
 from pathlib import Path
 
-from soundproof.batch import Observer
+from soundproof.core.observer import Observer
 from soundproof.core.task import Task
 from soundproof.engine import Sandbox
 from soundproof.tasks.derive.holdout import parent_id

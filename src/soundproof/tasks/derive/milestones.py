@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from soundproof.batch import Observer
+from soundproof.core.observer import Observer
 from soundproof.core.plural import plural
 from soundproof.core.task import Milestone, Task
 from soundproof.credit.weights import SPECIAL_CASE, with_light_cases

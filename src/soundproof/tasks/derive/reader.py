@@ -10,8 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from soundproof.batch import Observer
 from soundproof.core.errors import InputError
+from soundproof.core.observer import Observer
 from soundproof.core.task import Attempt, Limits, Task, Value
 from soundproof.engine import Engine, Sandbox
 from soundproof.kernel.challenge import BrokenTask, Challenges

@@ -6,20 +6,19 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from soundproof.batch import Observer
-from soundproof.batch.journal import Journal
 from soundproof.core.errors import InputError, SetupError
+from soundproof.core.observer import Observer
 from soundproof.core.task import Attempt, Task
 from soundproof.engine import Engine
 from soundproof.lean.project import load_project
-from soundproof.rows import BadRow, Place, Placed, read_values, write_values
-from soundproof.rows.write import is_parquet
+from soundproof.rows import Place, Placed, write_values
+from soundproof.rows.journal import Journal
+from soundproof.rows.write import beside, check_outputs
 from soundproof.tasks.read import TaskFile, read_tasks
 from soundproof.tasks.reference import reference_attempt
 from soundproof.tasks.validate.cheats import original_modules
@@ -41,10 +40,6 @@ class Validation:
     faults: dict[str, str] = field(default_factory=dict)
     findings: dict[str, Finding] = field(default_factory=dict)
     resumed: int = 0
-
-
-def beside(out: Path, what: str) -> Path:
-    return out.with_name(f"{out.stem}.{what}.jsonl")
 
 
 def validate_tasks(
@@ -73,11 +68,11 @@ def validate_tasks(
     path = beside(out, "journal")
     if not (overwrite or path.exists()) and out.is_file() and out.stat().st_size:
         raise InputError(f"{out} exists and has no journal. Choose another --out, or pass --overwrite.")
-    with made, closing(Journal(path)) as journal:
+    with made, Journal(path, Finding) as journal:
         run = _Run(made, journal, observer, Path(checkout) if checkout else None)
         try:
             result = run.validate(linted, Path(project) if project else None, overwrite)
-            journal.finish(())
+            journal.sync()
         except OSError as error:
             raise SetupError(f"cannot go on: {error}. Mend this, then run again to resume.") from error
         for task in linted:
@@ -94,7 +89,9 @@ def validate_tasks(
 
 
 class _Run:
-    def __init__(self, engine: Engine, journal: Journal, observer: Observer, checkout: Path | None) -> None:
+    def __init__(
+        self, engine: Engine, journal: Journal[Finding], observer: Observer, checkout: Path | None
+    ) -> None:
         self._engine, self._journal, self._observer, self._checkout = engine, journal, observer, checkout
         self._result = Validation()
         self._version = version("soundproof")
@@ -163,13 +160,13 @@ class _Run:
         self._observer.advance()
 
     def _earlier(self) -> list[Finding]:
-        self._journal.keep_graded(has_errors=False)
-        findings = []
-        for row in read_values(self._journal.path, Finding) if self._journal.has_verdicts() else ():
-            if isinstance(row, BadRow):
-                raise self._journal.refusal(f"it was not written by `tasks validate` ({row})")
-            findings.append(row.value)
-        return findings
+        try:
+            return [finding for _, finding in self._journal.rows()]
+        except InputError as error:
+            raise InputError(
+                f"cannot resume from a journal that was not written by `tasks validate` ({error}). "
+                "Choose another --out, or pass --overwrite."
+            ) from None
 
     def _digest(self, task: Task) -> str:
         facts: list[object] = [self._version, task.digest(), task.reference, original_modules(task)]
@@ -184,13 +181,9 @@ class _Run:
 
 
 def _read(tasks: str | Path | Iterable[Task], out: Path) -> TaskFile:
-    is_parquet(out)  # Refuses a format that cannot be written, before any work.
-    if out.exists() and not out.is_file():
-        raise InputError(f"cannot write {out}: it is not a regular file")
+    written = [out, beside(out, "left-out"), beside(out, "journal")]
+    check_outputs(written, [tasks] if isinstance(tasks, str | Path) else ())
     if isinstance(tasks, str | Path):
-        for written in (out, beside(out, "left-out"), beside(out, "journal")):
-            if Path(tasks).exists() and written.exists() and written.samefile(tasks):
-                raise InputError(f"--out would overwrite the input {tasks}; choose another file")
         return read_tasks(tasks)
     found = TaskFile("tasks")
     for row, task in enumerate(tasks, 1):

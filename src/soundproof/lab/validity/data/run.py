@@ -32,7 +32,7 @@ from soundproof.text.lean.commands import split_commands
 from soundproof.text.lean.lexer import mask
 
 if TYPE_CHECKING:
-    from soundproof.batch import Observer
+    from soundproof.core.observer import Observer
     from soundproof.engine import Engine
     from soundproof.lean.project import Project
 

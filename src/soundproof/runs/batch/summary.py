@@ -6,10 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import get_args
 
+from soundproof.core.reason import Reason
 from soundproof.core.verdict import Status, Usage, Verdict
 from soundproof.validity.screen import Audit
 
-BAD_INPUT = frozenset({"malformed_row", "unknown_task", "broken_task"})
+BAD_INPUT = frozenset(reason for reason in Reason if reason.fault == "input")
 """The reasons for an error that the user can mend in a file."""
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 
 class Ticket(NamedTuple):
-    """Who a verdict is for."""
+    """The input row that a verdict is for."""
 
     row: int
     task_id: str

@@ -6,7 +6,8 @@ import pytest
 from fake_engine import FakeEngine, read_jsonl, write_jsonl
 
 from soundproof import InputError, SetupError
-from soundproof.batch import Batch, Observer
+from soundproof.core.observer import Observer
+from soundproof.runs.batch import Batch
 from soundproof.tasks import load_verdicts, read_tasks
 
 TASK = {"id": "t", "kind": "lean", "challenge": "c"}
@@ -204,8 +205,6 @@ def test_mended_rows_and_tasks_are_graded_on_resume(tmp_path):
         {"proofs": ["ok", "other", "fault"]},
         {"proofs": ["ok"]},
         {"proofs": ["ok", {"task_id": "t", "attempt_id": "other", "proof": "no"}, "fault"]},
-        {"tasks": [TASK | {"challenge": "other"}]},
-        {"timeout": 5},
     ],
 )
 def test_an_out_file_of_another_run_is_refused_until_overwrite(tmp_path, out, change):
@@ -217,6 +216,19 @@ def test_an_out_file_of_another_run_is_refused_until_overwrite(tmp_path, out, ch
     assert run.out.read_bytes() == before
     assert len(list(tmp_path.iterdir())) == 3
     assert run.go(overwrite=True).summary.checked == len(run.column("row")) == len((same | change)["proofs"])
+
+
+@pytest.mark.parametrize("out", ["out.jsonl", "out.parquet"])
+@pytest.mark.parametrize("change", [{"tasks": [TASK | {"challenge": "other"}]}, {"timeout": 5}])
+def test_stale_verdicts_are_graded_again_and_return_with_their_settings(tmp_path, out, change):
+    first = Run(tmp_path, ["ok", "no"], out).go().column("digest")
+    changed = Run(tmp_path, ["ok", "no"], out, **change).go()
+    assert (changed.engine.graded, changed.summary.resumed) == (["ok", "no"], 0)
+    assert "Grading 2 rows again" in changed.problems[0] and not set(first) & set(changed.column("digest"))
+    back = Run(tmp_path, ["ok", "no"], out).go()
+    assert (back.engine.graded, back.column("digest")) == ([], first)
+    Run(tmp_path, ["ok", "no"], out).go(overwrite=True)
+    assert {file.name for file in tmp_path.iterdir()} == {"tasks.jsonl", "attempts.jsonl", out}
 
 
 @pytest.mark.parametrize("out", ["out.jsonl", "out.parquet"])

@@ -1,60 +1,40 @@
-"""One run: every input row gets exactly one verdict in the out file."""
+"""Grades a file of attempts, so that every input row gets exactly one verdict in the out file."""
 
 from __future__ import annotations
 
 import sqlite3
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
-from typing import Protocol
 
-from soundproof.batch.index import Index, Ticket
-from soundproof.batch.journal import Journal, journal_path
-from soundproof.batch.summary import BAD_INPUT, Summary
-from soundproof.batch.window import Window
 from soundproof.core.errors import InputError, SetupError
+from soundproof.core.observer import Observer
+from soundproof.core.plural import plural
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt
 from soundproof.core.verdict import Verdict
+from soundproof.engine import Engine
 from soundproof.rows import BadRow, Placed, read_rows, read_values
-from soundproof.tasks import TaskFile
+from soundproof.rows.journal import Journal, read_journal_at, stale_path
+from soundproof.rows.write import check_outputs, is_parquet, replacing, write_parquet
+from soundproof.runs.batch.index import Index, Ticket
+from soundproof.runs.batch.summary import BAD_INPUT, Summary
+from soundproof.runs.batch.window import Window
+from soundproof.tasks import TaskFile, load_verdicts
 
 _IN_FLIGHT_PER_WORKER = 8
 _MOST_QUEUED = 512
 
 
-class Grader(Protocol):
-    """The part of `Engine` that a run uses."""
-
-    @property
-    def capacity(self) -> int: ...
-    def start(self) -> None: ...
-    def digest(self, attempt: Attempt) -> str: ...
-    def submit(self, attempt: Attempt) -> Future[Verdict]: ...
-
-
-class Observer:
-    """Hears how a run is going. This one does nothing about it."""
-
-    def begin(self, done: int, total: int | None) -> None:
-        """Grading starts, with `done` rows kept from an earlier run. A pipe's `total` is unknown."""
-
-    def advance(self) -> None:
-        """One more verdict has been written."""
-
-    def task_problem(self, message: str) -> None:
-        """A task is unusable. Each is reported once."""
-
-    def row_problem(self, message: str) -> None:
-        """Something is wrong with a row of the attempts."""
-
-
 class Batch:
-    """Grades `attempts` into `out`, taking over from any earlier run of the same input and settings."""
+    """Grades `attempts` into `out`, and keeps the verdicts of an earlier run that still hold.
+
+    A JSON Lines out file is its own journal. Parquet cannot be appended to, so it has one beside it.
+    """
 
     def __init__(
-        self, engine: Grader, tasks: TaskFile, attempts: Path, out: Path, observer: Observer | None = None
+        self, engine: Engine, tasks: TaskFile, attempts: Path, out: Path, observer: Observer | None = None
     ) -> None:
         self.summary = Summary(bad_task_rows=len(tasks.bad_rows))
         self._engine, self._tasks, self._attempts, self._out = engine, tasks, attempts, out
@@ -62,21 +42,24 @@ class Batch:
         self._reported: set[str] = set()
 
     def run(self, *, overwrite: bool = False) -> Summary:
-        """Grade what is left to grade. The out file is not touched until all else is known to be in order."""
-        self._check_paths()
+        """Grades what is left. The out file is not touched until all else is known to be in order."""
+        self._table = self._out.resolve() if is_parquet(self._out) else None
+        path = Path(f"{self._table}.journal.jsonl") if self._table else self._out
+        check_outputs([self._out, path, stale_path(path)], [self._tasks.name, self._attempts])
         for bad in self._tasks.bad_rows:
             self._observer.task_problem(str(bad))
         try:
-            with closing(Journal(self._out)) as self._journal, closing(Index()) as self._index:
+            with Journal(path, Verdict) as self._journal, closing(Index()) as self._index:
                 total = self._count()
                 self._engine.start()
                 if overwrite:
                     self._journal.clear()
-                elif self._journal.has_verdicts():
+                    self._delete_table()
+                elif any(map(_has_content, (self._out, path, self._journal.stale_path))):
                     self._resume()
                 self._observer.begin(self.summary.resumed, total)
                 self._grade()
-                self._journal.finish(self._index.offsets())
+                self._finish()
         except (OSError, sqlite3.OperationalError) as error:
             where = self._out if isinstance(error, OSError) else "the index in the temporary folder (TMPDIR)"
             raise SetupError(
@@ -84,12 +67,6 @@ class Batch:
                 "The verdicts so far are kept: mend this, then run again without --overwrite to resume."
             ) from error
         return self.summary
-
-    def _check_paths(self) -> None:
-        for given in (Path(self._tasks.name), self._attempts):
-            for written in (self._out, journal_path(self._out)):
-                if given.exists() and written.exists() and given.samefile(written):
-                    raise InputError(f"--out would overwrite the input {given}; choose another file")
 
     def _count(self) -> int | None:
         """Read the input through, so that a file that cannot be read fails before anything is changed."""
@@ -107,42 +84,83 @@ class Batch:
                 yield Ticket(row.place.row, row.id("task_id") or "", row.id("attempt_id"), None), row
             else:
                 attempt = row.value
-                digest = self._engine.digest(attempt) if attempt.task_id in self._tasks.tasks else None
+                digest = self._digest(attempt) if attempt.task_id in self._tasks.tasks else None
                 yield Ticket(row.place.row, attempt.task_id, attempt.attempt_id, digest), row
+
+    def _digest(self, attempt: Attempt) -> str:
+        """The engine's digest and one of the proof alone, which tells another attempt from other settings."""
+        return f"{self._engine.digest(attempt)}-{attempt.content()[:8]}"
 
     def _resume(self) -> None:
         if not self._attempts.is_file():
-            raise self._journal.refusal(f"{self._attempts} is a pipe, which cannot be read twice")
+            raise self._refusal(f"{self._attempts} is a pipe, which cannot be read twice")
         for ticket, _ in self._rows():
             self._index.expect(ticket)
-        has_errors = False
-        for verdict in self._journal.earlier():
+        must_rewrite = self._only_table_is_left()
+        for verdict in self._earlier():
             self._check_belongs(verdict)
-            has_errors |= verdict.status == "error"
-        self._journal.keep_graded(has_errors)
-        for offset, verdict in self._journal.entries():
+            must_rewrite |= verdict.status == "error"
+        if must_rewrite:
+            self._journal.replace(verdict for verdict in self._earlier() if verdict.status != "error")
+        if stale := self._journal.keep_current(self._is_current):
+            self._delete_table()
+            self._observer.task_problem(
+                f"Grading {plural(stale, 'row')} again, since the task, a setting, Lean, the library or the "
+                f"grader has changed. The old verdicts are in {self._journal.stale_path}."
+            )
+        for offset, verdict in self._journal.rows():
             row = verdict.row or 0
             if self._index.is_written(row):
-                raise self._journal.refusal(f"it has two verdicts for row {row}")
+                raise self._refusal(f"it has two verdicts for row {row}")
             self._index.record(row, offset, verdict.digest)
             self.summary.add(verdict)
         self.summary.resumed = self.summary.total
 
+    def _only_table_is_left(self) -> bool:
+        return bool(self._table and _has_content(self._table) and not _has_content(self._journal.path))
+
+    def _earlier(self) -> Iterator[Verdict]:
+        try:
+            if self._only_table_is_left():
+                yield from load_verdicts(self._out)
+            else:
+                yield from (verdict for _, verdict in self._journal.rows())
+        except InputError as error:
+            raise self._refusal(f"it does not hold verdicts ({error})") from None
+
     def _check_belongs(self, verdict: Verdict) -> None:
+        """Refuses the verdicts of another file of attempts, which grading again would replace."""
         if verdict.row is None or not 0 < verdict.row < 2**63:
-            raise self._journal.refusal("it was not written by `soundproof grade`")
+            raise self._refusal("it was not written by `soundproof grade`")
         if verdict.status == "error" and verdict.reason in BAD_INPUT:
             return  # The user was asked to change that input.
         now = self._index.expected(verdict.row)
         if now is None:
-            raise self._journal.refusal(
-                f"it has a verdict for row {verdict.row}, which {self._attempts} lacks"
+            raise self._refusal(f"it has a verdict for row {verdict.row}, which {self._attempts} lacks")
+        proofs = {(digest or "").partition("-")[2] for digest in (now.digest, verdict.digest)} - {""}
+        if (now.task_id, now.attempt_id) != (verdict.task_id, verdict.attempt_id) or len(proofs) > 1:
+            raise self._refusal(
+                f"its verdict for row {verdict.row} of {self._attempts} was made from another attempt"
             )
-        if now != (verdict.row, verdict.task_id, verdict.attempt_id, verdict.digest):
-            raise self._journal.refusal(
-                f"its verdict for row {verdict.row} of {self._attempts} was made from another attempt "
-                "or task, or with other settings"
-            )
+
+    def _is_current(self, verdict: Verdict) -> bool:
+        row = verdict.row or 0
+        return self._index.expected(row) == (row, verdict.task_id, verdict.attempt_id, verdict.digest)
+
+    def _refusal(self, why: str) -> InputError:
+        return InputError(f"cannot resume {self._out}: {why}. Choose another --out, or pass --overwrite.")
+
+    def _delete_table(self) -> None:
+        if self._table:
+            self._table.unlink(missing_ok=True)
+
+    def _finish(self) -> None:
+        self._journal.sync()
+        if self._table:
+            verdicts = read_journal_at(self._journal.path, Verdict, self._index.offsets())
+            with replacing(self._table, self._table.with_name(f".{self._table.name}.tmp")) as out:
+                write_parquet(out, verdicts, Verdict)
+            self._journal.path.unlink()
 
     def _window_size(self) -> int:
         capacity = self._engine.capacity
@@ -170,11 +188,11 @@ class Batch:
 
     def _ungradable(self, row: Placed[Attempt] | BadRow) -> Verdict:
         if isinstance(row, BadRow):
-            reason, message = "malformed_row", str(row)
+            reason, message = Reason.MALFORMED_ROW, str(row)
         elif bad_task := self._tasks.unusable.get(row.value.task_id):
-            return Verdict.error(row.value, "broken_task", str(bad_task))
+            return Verdict.failed(row.value, Reason.BROKEN_TASK, str(bad_task))
         else:
-            reason = "unknown_task"
+            reason = Reason.UNKNOWN_TASK
             message = (
                 f"{row.place}: unknown task id {row.value.task_id!r}, which is not in {self._tasks.name}"
             )
@@ -197,3 +215,7 @@ class Batch:
         self.summary.add(verdict)
         self._index.record(ticket.row, offset, None if verdict.status == "error" else ticket.digest)
         self._observer.advance()
+
+
+def _has_content(path: Path) -> bool:
+    return path.exists() and path.stat().st_size > 0
