@@ -67,6 +67,6 @@ def release() -> str:
     """Soundproof's version, and a hash of its code, since many commits share a version."""
     root, code = Path(soundproof.__file__).parent, hashlib.sha256()
     for file in sorted(root.rglob("*")):
-        if file.suffix in (".py", ".lean", ".c", ".h", ".otherwise"):
+        if file.suffix in (".py", ".lean", ".c", ".h"):
             code.update(hashlib.sha256(file.read_bytes()).digest())
     return f"{version('soundproof')} (code {code.hexdigest():.12})"

@@ -1,31 +1,61 @@
-"""Compiles the Lean worker with the user's own toolchain, once."""
+"""Compiles the Lean worker with the user's own toolchain, once.
+
+The judge, the prover and the sandbox must compile. What lies under `Worker/Tools` is optional: a file there
+that this Lean refuses takes away only the roles that need it. `Worker/Main.lean` says what a role is.
+"""
 
 import hashlib
+import os
 import re
 import shutil
 import sys
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
 from pathlib import Path
 
 from soundproof.core.errors import SetupError
+from soundproof.lean import disk
 from soundproof.lean.cache import build_once, cache_dir
 from soundproof.lean.toolchain import Toolchain
 from soundproof.lean.tools import run_tool
 
 SOURCES = Path(__file__).with_name("Worker")
+_OPTIONAL = "Worker/Tools/"
+_IMPORT = re.compile(r"^import (Worker\S*)", re.MULTILINE)
+_ROLE = re.compile(r"^(?:unsafe |partial )?def Role\.(\w+)", re.MULTILINE)
 # Only a `module` has more than the first two.
 _LEAN_OUTPUTS = ("c", "olean", "olean.server", "olean.private", "ir", "ir.sig")
+_MAX_COMPILERS = 8
+
+
+class RoleUnavailable(SetupError):
+    """A feature needs an optional part of the worker that does not compile with this Lean."""
+
+
+class _DoesNotCompile(SetupError):
+    """The compiler found an error in a source file, so trying again would not help."""
 
 
 def worker_program(toolchain: Toolchain) -> Path:
     """The worker for this toolchain, from the cache or built now."""
     identity = hashlib.sha256(_identity(toolchain).encode())
-    for file in sorted(SOURCES.rglob("*.*")):
+    for file in (Path(__file__), *sorted(SOURCES.rglob("*.*"))):
         identity.update(file.read_bytes())
     folder = cache_dir() / "workers" / f"{toolchain.version}-{identity.hexdigest()[:16]}"
     return build_once(folder, lambda target: _build(toolchain, target)) / "soundproof-worker"
+
+
+def unavailable_roles(program: Path) -> dict[str, str]:
+    """Each role that the worker `program` lacks, with the compiler's error."""
+    return {file.stem: file.read_text(encoding="utf-8") for file in sorted(program.parent.glob("*.missing"))}
+
+
+def require_role(program: Path, role: str, feature: str = "") -> None:
+    """Raises `RoleUnavailable` if the worker `program` lacks `role`, which users know as `feature`."""
+    if (missing := program.with_name(f"{role}.missing")).exists():
+        cause = missing.read_text(encoding="utf-8")
+        raise RoleUnavailable(f"{feature or f'The `{role}` tool'} is not available, because {cause}")
 
 
 def _identity(toolchain: Toolchain) -> str:
@@ -34,77 +64,142 @@ def _identity(toolchain: Toolchain) -> str:
 
 def _build(toolchain: Toolchain, target: Path) -> None:
     print(f"Compiling the grader for Lean {toolchain.version}, once (about a minute)...", file=sys.stderr)
-    work = target / "work"
-    shutil.copytree(SOURCES, work / "Worker", copy_function=shutil.copyfile)
-    for folder in (work, *(path for path in work.rglob("*") if path.is_dir())):
-        folder.chmod(0o755)
-    env = toolchain.environment() | {"LEAN_PATH": str(work)}
+    build = Build(toolchain, target / "work")
+    build.compile(build.needs)
+    roles = {}
+    for role, module in build.roles().items():
+        parts = {module, *build.closure(module)}
+        parts |= {_generated_c(each) for each in parts}
+        if cause := next((build.errors[each] for each in sorted(parts) if each in build.errors), None):
+            (target / f"{role}.missing").write_text(cause, encoding="utf-8")
+            print(f"warning: the `{role}` tool is not available, because {cause}", file=sys.stderr)
+        else:
+            roles[role] = module
+    build.link(roles, target / "soundproof-worker")
+    shutil.rmtree(build.folder)
 
-    def run(*command: str | Path) -> None:
-        result = run_tool(command, cwd=work, env=env)
-        if result.returncode:
-            raise SetupError(
-                f"The grader does not compile with Lean {toolchain.version} at {toolchain.prefix}:\n"
-                f"{(result.stdout + result.stderr).strip()[-4000:]}"
-            )
 
-    def make(stem: str, ends: Sequence[str], inputs: Sequence[str], *command: str | Path) -> None:
-        """Each part is cached by its inputs, so a change to one module does not cost the whole build."""
-        key = hashlib.sha256(f"{_identity(toolchain)} {command}".encode())
+class Build:
+    """A copy of the worker's sources in `folder`, compiled there. Files are named relative to that folder."""
+
+    def __init__(self, toolchain: Toolchain, folder: Path, lean_flags: Sequence[str] = ()) -> None:
+        self._toolchain, self.folder, self._lean_flags = toolchain, folder, lean_flags
+        shutil.copytree(SOURCES, folder / "Worker", copy_function=shutil.copyfile)
+        for each in (folder, *(path for path in folder.rglob("*") if path.is_dir())):
+            each.chmod(0o755)
+        self._headers = self._files("*.h")
+        self.needs: dict[str, list[str]] = {file: [] for file in self._files("*.c")}
+        """Each file to compile, with those that must be compiled before it."""
+        handwritten = list(self.needs)
+        for module in self._files("*.lean"):
+            self._add(module, [file for file in handwritten if Path(file).parent == Path(module).parent])
+        self.errors: dict[str, str] = {}
+        """For each optional file that could not be compiled, the first error in it or in what it needs."""
+
+    def roles(self) -> dict[str, str]:
+        """Each role beyond those of `Main.lean`, with the module that defines it."""
+        return {
+            role: module for module in self._files("*.lean") for role in _ROLE.findall(self._text(module))
+        }
+
+    def closure(self, file: str) -> set[str]:
+        """All that `file` needs, directly or not."""
+        return set(self.needs[file]).union(*map(self.closure, self.needs[file]))
+
+    def compile(self, files: Iterable[str]) -> None:
+        """Compiles `files` on every core. Raises `SetupError` unless all that fail are optional."""
+        chosen = set(files)
+        order = TopologicalSorter({file: chosen.intersection(self.needs[file]) for file in sorted(chosen)})
+        order.prepare()
+        running: dict[Future[None], str] = {}
+        compilers = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_COMPILERS))
+        try:
+            while order.is_active():
+                running |= {compilers.submit(self._compile, file): file for file in order.get_ready()}
+                for finished in wait(running, return_when=FIRST_COMPLETED).done:
+                    file = running.pop(finished)
+                    try:
+                        finished.result()
+                    except _DoesNotCompile as error:
+                        if not file.startswith(_OPTIONAL):
+                            raise SetupError(f"The grader cannot be built, because {error}") from None
+                        self.errors[file] = str(error)
+                    order.done(file)
+        finally:
+            compilers.shutdown(cancel_futures=True)
+
+    def link(self, roles: dict[str, str], program: Path) -> None:
+        """Writes the `main` that passes `roles` to `Worker.run`, and links it with all that it needs."""
+        modules = sorted({"Worker/Main.lean", *roles.values()})
+        imports = "".join(f"import {each.removesuffix('.lean').replace('/', '.')}\n" for each in modules)
+        table = ", ".join(f'("{role}", Role.{role})' for role in roles)
+        main = f"{imports}open Worker in\nunsafe def main : IO Unit := Worker.run [{table}]\n"
+        (self.folder / "Entry.lean").write_text(main, encoding="utf-8")
+        self._add("Entry.lean", [])
+        self.compile(["Entry.lean", "Entry.c"])
+        objects = sorted({str(Path(each).with_suffix(".o")) for each in self.closure("Entry.c")})
+        # `-rdynamic` lets the interpreter find Lean's compiled code, as Lake's `supportInterpreter` does.
+        self._run("the worker", self._toolchain.leanc, "-rdynamic", "-o", program, *objects)
+
+    def _files(self, pattern: str) -> list[str]:
+        return sorted(str(file.relative_to(self.folder)) for file in self.folder.rglob(pattern))
+
+    def _text(self, file: str) -> str:
+        return (self.folder / file).read_text(encoding="utf-8")
+
+    def _add(self, module: str, c_files: list[str]) -> None:
+        imports = [f"{name.replace('.', '/')}.lean" for name in _IMPORT.findall(self._text(module))]
+        self.needs[module] = imports + c_files
+        self.needs[_generated_c(module)] = [module]
+
+    def _compile(self, file: str) -> None:
+        for needed in self.needs[file]:
+            if needed in self.errors:
+                raise _DoesNotCompile(self.errors[needed])
+        stem = str(Path(file).with_suffix(""))
+        if file.endswith(".c"):
+            # `memory.c` defines `malloc`, so the compiler may assume nothing about it.
+            flags = "-c", "-O2", "-DNDEBUG", "-fno-builtin-malloc", "-IWorker/Sandbox"
+            command = self._toolchain.leanc, *flags, file, "-o", f"{stem}.o"
+            self._cached(stem, ["o"], [file, *self._headers], command)
+        else:
+            imported = sorted(each for each in self.closure(file) if each.endswith(".lean"))
+            command = self._toolchain.lean, *self._lean_flags, file, "-o", f"{stem}.olean", "-c", f"{stem}.c"
+            self._cached(stem, _LEAN_OUTPUTS, [file, *imported], command)
+
+    def _cached(
+        self, stem: str, ends: Sequence[str], inputs: Sequence[str], command: Sequence[str | Path]
+    ) -> None:
+        """Each file's outputs are cached by its inputs, so a change to one does not cost the whole build."""
+        key = hashlib.sha256(f"{_identity(self._toolchain)} {command}".encode())
         for name in inputs:
-            key.update(hashlib.sha256((work / name).read_bytes()).digest())
+            key.update(hashlib.sha256((self.folder / name).read_bytes()).digest())
 
-        def fill(folder: Path) -> None:
-            run(*command)
+        def fill(part: Path) -> None:
+            self._run(inputs[0], *command)
             for end in ends:
-                if (made := work / f"{stem}.{end}").exists():
-                    shutil.move(made, folder / end)
+                if (made := self.folder / f"{stem}.{end}").exists():
+                    shutil.move(made, part / end)
 
         part = build_once(cache_dir() / "parts" / key.hexdigest()[:32], fill)
         for end in ends:
             if (part / end).exists():
-                shutil.copyfile(part / end, work / f"{stem}.{end}")
+                shutil.copyfile(part / end, self.folder / f"{stem}.{end}")
 
-    def compile_c(stem: str) -> str:
-        # `memory.c` defines `malloc`, so the compiler may assume nothing about it.
-        flags = "-c", "-O2", "-DNDEBUG", "-fno-builtin-malloc", "-IWorker/Sandbox"
-        inputs = [f"{stem}.c", *(f"{_stem(file)}.h" for file in sorted(SOURCES.rglob("*.h")))]
-        make(stem, ["o"], inputs, toolchain.leanc, *flags, f"{stem}.c", "-o", f"{stem}.o")
-        return f"{stem}.o"
-
-    with ThreadPoolExecutor(2) as compilers:
-        objects = [compilers.submit(compile_c, _stem(file)) for file in SOURCES.rglob("*.c")]
-        for stem, needed in _modules_in_order().items():
-            inputs = [f"{name}.lean" for name in (stem, *sorted(needed))]
-            command = toolchain.lean, f"{stem}.lean", "-o", f"{stem}.olean", "-c", f"{stem}.c"
-            try:
-                make(stem, _LEAN_OUTPUTS, inputs, *command)
-            except SetupError:
-                if not (fallback := work / f"{stem}.otherwise").exists():
-                    raise
-                print(f"warning: {stem}.lean does not compile; only single files are graded", file=sys.stderr)
-                fallback.replace(work / f"{stem}.lean")
-                make(stem, _LEAN_OUTPUTS, inputs, *command)
-            objects.append(compilers.submit(compile_c, stem))
-    # `-rdynamic` lets the interpreter find Lean's compiled code, as Lake's `supportInterpreter` does.
-    run(toolchain.leanc, "-rdynamic", "-o", target / "soundproof-worker", *(o.result() for o in objects))
-    shutil.rmtree(work)
+    def _run(self, file: str, *command: str | Path) -> None:
+        env = self._toolchain.environment() | {"LEAN_PATH": str(self.folder)}
+        result = run_tool(command, cwd=self.folder, env=env)
+        if not result.returncode:
+            return
+        said, lean = (result.stdout + result.stderr).strip(), f"Lean {self._toolchain.version}"
+        # A compiler that was killed or ran out of room names no place in the source, and is tried again.
+        error = re.search(r"^\S+\.(?:lean|c|h):\d+:\d+: (?:fatal )?error.*", said, re.MULTILINE | re.DOTALL)
+        if error and not disk.is_blamed(said):
+            raise _DoesNotCompile(f"{file} does not compile with {lean}:\n{error[0][:3000]}")
+        raise SetupError(
+            f"Building {file} with {lean} ended with status {result.returncode}:\n{said[-3000:]}"
+        )
 
 
-def _stem(file: Path) -> str:
-    return str(file.relative_to(SOURCES.parent).with_suffix(""))
-
-
-def _modules_in_order() -> dict[str, set[str]]:
-    """Each module with all of ours that it imports, directly or not."""
-    imports = {
-        _stem(file): [
-            name.replace(".", "/")
-            for name in re.findall(r"^import (Worker\S*)", file.read_text(encoding="utf-8"), re.MULTILINE)
-        ]
-        for file in sorted(SOURCES.rglob("*.lean"))
-    }
-    needed: dict[str, set[str]] = {}
-    for stem in TopologicalSorter(imports).static_order():
-        needed[stem] = set(imports[stem]).union(*(needed[name] for name in imports[stem]))
-    return needed
+def _generated_c(module: str) -> str:
+    return str(Path(module).with_suffix(".c"))

@@ -1,31 +1,22 @@
-import Worker.Tools.Bridge.Serve
-import Worker.Prover.Context
-import Worker.Tools.Derive.Serve
-import Worker.Tools.Gaps.State
 import Worker.Judge.Serve
-import Worker.Tools.Milestones.Harvest
-import Worker.Tools.Milestones.Search
-import Worker.Tools.Modules.Build
-import Worker.Tools.Snippet
-import Worker.Tools.Survey
+import Worker.Prover.Context
+import Worker.Shared.Header
 
-/-! The warm parent: imports a header once, then forks provers, judges and parents for contexts. -/
+/-!
+The warm parent: it imports a header once, then forks a child for each job.
+
+A child's first frame names its role. The judge, the prover and the two kinds of parent are here. Any other
+role is a definition `Role.NAME (header state : Command.State) : IO Unit` in a file of its own, where `header` is
+the state after the imports and `state` has the task's context too. `lean/build.py` finds those definitions and
+passes the ones that compile to `run`, so nothing here depends on `Worker/Tools`.
+-/
 
 open Lean Elab
 
 namespace Worker
 
-structure Setup where
-  searchPath : Array String
-  header : String
-  options : Array (String × String)
-  /-- The header's tactics as a shared library, which the interpreter prefers to their bytecode. -/
-  library : Option String
-  deriving FromJson
-
 /-- The first frame that a child reads. -/
-structure Role where
-  /-- See `serve`. -/
+structure Assignment where
   role : String
   /-- The declarations that a prover hands over; all of them when absent. -/
   wanted : Option (Array String)
@@ -33,75 +24,43 @@ structure Role where
   deferKernel : Option Bool
   deriving FromJson
 
-/-- Sets options as `lean -D` does. It runs after the import, since libraries declare options too. -/
-def parseOptions (given : Array (String × String)) : IO Options := do
-  let known : NameMap OptionDecl ← getOptionDecls
-  given.foldlM (init := {}) fun (options : Options) (written, value) => do
-    let name := written.toName.replacePrefix `weak .anonymous
-    match ((known.find? name).map OptionDecl.defValue : Option DataValue), value.toNat? with
-    | some (.ofBool _), _ => return options.insert name (.ofBool (value == "true"))
-    | some (.ofNat _), some n => return options.insert name (.ofNat n)
-    | some (.ofString _), _ => return options.insert name (.ofString value)
-    -- A project's options may belong to modules that this header does not import.
-    | none, _ => return options
-    | _, _ => throw <| .userError s!"the project's option `{written}` cannot have the value `{value}`"
-
-unsafe def importHeader (setup : Setup) : IO Command.State := do
-  searchPathRef.set (setup.searchPath.toList.map System.FilePath.mk)
-  if let some library := setup.library then loadDynlib library
-  enableInitializersExecution
-  let input := Parser.mkInputContext setup.header "Submission.lean"
-  let (header, _, messages) ← Parser.parseHeader input
-  let (env, messages) ← processHeader header {} messages input (trustLevel := 1024) (leakEnv := true)
-  if let some error := messages.toList.find? (·.severity == .error) then
-    throw <| .userError (← error.data.toString)
-  -- Linters only warn, and they alone need info trees. Both cost time on every command.
-  Command.lintersRef.set #[]
-  let state := Command.mkState (env.setMainModule `Submission) {} (← parseOptions setup.options)
-  return { state with infoState.enabled := false }
+abbrev Roles := List (String × (Command.State → Command.State → IO Unit))
 
 /-- A prover is sent further texts only within one episode. -/
-unsafe def serveProver (state : Command.State) (earlier : List Done) (role : Role) : IO Unit := do
+unsafe def serveProver (state : Command.State) (earlier : List Done) (job : Assignment) : IO Unit := do
   let (done, report, handOver) ←
-    prove state (← receiveText) (role.wanted.map (·.map (·.toName))) (role.deferKernel == some true) earlier
+    prove state (← receiveText) (job.wanted.map (·.map (·.toName))) (job.deferKernel == some true) earlier
   sendJson report
   send handOver
-  serveProver state done (← receiveJson Role)
+  serveProver state done (← receiveJson Assignment)
 
-unsafe def serve (header state : Command.State) (last : Option Context.Last := none) (preamble : List Done := []) :
-    IO Unit := do
+unsafe def serve (roles : Roles) (header state : Command.State) (last : Option Context.Last := none)
+    (preamble : List Done := []) : IO Unit := do
   serveForks
-  let role ← receiveJson Role
-  match role.role with
+  let job ← receiveJson Assignment
+  match job.role with
   | "judge" => serveJudge header.env
-  | "module" => buildModule header state.env
-  | "bridge" => Bridge.serve state
+  | "prover" => serveProver state preamble job
   | "context" =>
-    let (after, last) ← Context.compile header.env state last (built := role.deferKernel == some true)
-    serve header after last
+    let (after, last) ← Context.compile header.env state last (built := job.deferKernel == some true)
+    serve roles header after last
   | "prime" =>
     let (_, _, done) ← elaborate state (← receiveText) false
     send .empty
-    serve header state last done
-  | "sketch" => Gaps.runSketch state
-  | "gaps" => Gaps.serveStatements state
-  | "harvest" => Milestones.harvest state
-  | "match" => Milestones.search header.env
+    serve roles header state last done
   | "probe" => sendJson (← probe (← receiveText))
-  | "survey" => survey header.env
-  | "derive" => Derive.serve state
-  | "snippet" => Snippet.check state
-  | _ => serveProver state preamble role
+  | other =>
+    let some role := roles.lookup other | throw <| .userError s!"this worker has no role `{other}`"
+    role header state
   -- Stay until we are stopped, so that our use of time and memory can still be read.
   discard receive
 
-end Worker
-
-open Worker in
-unsafe def main : IO Unit := do
+unsafe def run (roles : Roles) : IO Unit := do
   start
   match ← (importHeader (← receiveJson Setup)).toBaseIO with
   | .error error => sendJson (Json.mkObj [("error", toString error)])
   | .ok state =>
     sendJson (Json.mkObj [("modules", toJson (state.env.header.moduleNames.map (·.toString (escape := false))))])
-    serve state state
+    serve roles state state
+
+end Worker

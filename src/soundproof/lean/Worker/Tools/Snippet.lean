@@ -106,3 +106,6 @@ unsafe def check (state : Command.State) : IO Unit := do
     send (← (Prod.fst <$> encode base env (addedNames base env)) <|> pure .empty)
 
 end Worker.Snippet
+
+unsafe def Role.snippet (_header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Snippet.check state

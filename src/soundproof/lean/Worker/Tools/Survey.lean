@@ -22,3 +22,6 @@ def survey (env : Environment) : IO Unit := do
   sendJson hashes
 
 end Worker
+
+def Role.survey (header _state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.survey header.env

@@ -209,3 +209,6 @@ unsafe def serve (state : Command.State) : IO Unit := do
   send handOver
 
 end Worker.Bridge
+
+unsafe def Role.bridge (_header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Bridge.serve state

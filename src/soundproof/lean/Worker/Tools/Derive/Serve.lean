@@ -156,3 +156,6 @@ def serve (state : Command.State) : IO Unit := do
   | .error error => sendJson (Json.mkObj [("error", toString error)])
 
 end Worker.Derive
+
+def Role.derive (_header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Derive.serve state

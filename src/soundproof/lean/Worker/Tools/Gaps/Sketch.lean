@@ -116,3 +116,6 @@ partial def runSketch (state : Command.State) (parser : Parser.ModuleParserState
   runSketch after next origins sites text
 
 end Worker.Gaps
+
+def Role.sketch (_header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Gaps.runSketch state

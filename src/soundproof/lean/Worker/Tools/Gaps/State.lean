@@ -122,3 +122,6 @@ partial def serveStatements (state : Command.State) : IO Unit := do
   serveStatements state
 
 end Worker.Gaps
+
+def Role.gaps (_header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Gaps.serveStatements state

@@ -85,3 +85,6 @@ unsafe def harvest (state : Command.State) : IO Unit := do
   send .empty
 
 end Worker.Milestones
+
+unsafe def Role.harvest (_header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Milestones.harvest state

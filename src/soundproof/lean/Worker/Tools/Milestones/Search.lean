@@ -124,3 +124,6 @@ unsafe def search (imports : Environment) : IO Unit := do
     { env := imports }
 
 end Worker.Milestones
+
+unsafe def Role.match (header _state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.Milestones.search header.env

@@ -81,3 +81,6 @@ unsafe def buildModule (header : Command.State) (trusted : Environment) : IO Uni
       send handOver
 
 end Worker
+
+unsafe def Role.module (header state : Lean.Elab.Command.State) : IO Unit :=
+  Worker.buildModule header state.env

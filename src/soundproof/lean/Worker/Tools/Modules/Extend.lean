@@ -8,7 +8,7 @@ Imports further modules into an environment that has the library already.
 
 Lean can only import from nothing, which for Mathlib takes seconds. This does what `finalizeImport`
 does, for the new modules alone. It runs in provers only, so a fault here cannot cause an accept.
-It needs private parts of `Lean.Environment`; a version where it does not compile gets `Extend.otherwise`.
+It needs private parts of `Lean.Environment`, so only recent versions of Lean can compile it.
 -/
 
 open Lean
