@@ -24,7 +24,7 @@ from soundproof.rows.values import explain
 from soundproof.tasks import read_tasks
 
 if TYPE_CHECKING:
-    from soundproof.runs.rollout.tally import Tally
+    from soundproof.runs.rollout.sampler import Tally
 
 _asking = functools.partial(typer.Option, rich_help_panel="Asking the policy")
 _reaching = functools.partial(typer.Option, rich_help_panel="Endpoint and budget")

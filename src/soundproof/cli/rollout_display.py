@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from soundproof.cli.options import say
-from soundproof.runs.rollout.tally import Tally
+from soundproof.runs.rollout.sampler import Tally
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 _SECONDS_BETWEEN_FRAMES = 0.1
@@ -22,7 +22,7 @@ def progress_line(tally: Tally, seconds: float) -> str:
     parts += [
         f"{count:,} {name}" for name, count in (("null", tally.nulls), ("failed", tally.failures)) if count
     ]
-    if (worked := tally.graded + tally.nulls + tally.failures - tally.resumed) and seconds > 0:
+    if (worked := tally.done - tally.skipped - tally.over_budget - tally.resumed) and seconds > 0:
         left = timedelta(seconds=round((tally.total - tally.done) * seconds / (tally.done - tally.resumed)))
         parts += [f"{worked / seconds:,.2f}/s", f"{left} left"]
     return ", ".join(parts)

@@ -127,7 +127,7 @@ def regrade(
     """Grade a run's replies with another credit mode, judge or toolchain. Run it again to resume."""
     from soundproof.runs import regrade, statistics, summary
     from soundproof.runs.rollout.folder import Folder
-    from soundproof.runs.rollout.store import differences
+    from soundproof.runs.rollout.writer import differences
 
     info = Folder(run).info()
     with options.make_engine(Folder(run).tasks(), _inherit(lean, info), judging) as engine:

@@ -5,22 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from importlib.metadata import version
 from itertools import zip_longest
 from pathlib import Path
 
 from soundproof.core.errors import InputError
-from soundproof.core.verdict import Verdict, stop_if_disk_full
+from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
-from soundproof.runs.brief import BriefVerdict
-from soundproof.runs.rollout.cut_off import is_strict, settle
-from soundproof.runs.rollout.folder import ATTEMPTS, FAILURES, VERDICTS, Failure, Folder, Reply, rows
-from soundproof.runs.rollout.store import Store, open_store
+from soundproof.rows.journal import Journal
+from soundproof.rows.values import V
+from soundproof.runs.rollout.folder import Folder, Reply
+from soundproof.runs.rollout.writer import RunWriter, open_run
 from soundproof.runs.run import Entry, Run
 
 _WAITING_PER_GRADER = 4
-
-_Key = tuple[str, bool]
 
 
 def regrade(
@@ -40,17 +37,14 @@ def regrade(
     if out.resolve() == old.path.resolve():
         raise InputError("--out must be a new folder: a regrade leaves the old run as it is")
     rule = info.settings.credit_cut_off if credit_cut_off is None else credit_cut_off
-    settings = info.settings.model_copy(update=engine.settings() | {"credit_cut_off": rule})
     engine.start()
-    versions = {name: each for name, each in info.versions.items() if name not in ("lean", "build")}
-    versions |= {"soundproof": version("soundproof"), **engine.versions()}
-    with open_store(out, settings, list(engine.tasks.values()), versions) as store:
-        _copy(old.path, store, ATTEMPTS, Reply)
-        _copy(old.path, store, FAILURES, Failure)
-        stored = rows(out / VERDICTS, BriefVerdict)
-        done = {each.attempt_id for _, each in stored if each.reward is not None}
-        replies = (reply for reply in Folder(out).replies() if reply.attempt_id not in done)
-        _Grading(engine, store, progress).run(replies, rule)
+    with open_run(out, engine, info.settings.model_copy(update={"credit_cut_off": rule})) as new:
+        _copy(old, old.replies(), new.replies)
+        _copy(old, old.failures(), new.failures)
+        new.begin()
+        done = {each.attempt_id for _, each in new.verdicts.rows() if each.reward is not None}
+        replies = (reply for _, reply in new.replies.rows() if reply.attempt_id not in done)
+        _Regrader(engine, new, progress).run(replies)
 
 
 def changes(before: Run, after: Run) -> Counter[tuple[str, str]]:
@@ -67,29 +61,28 @@ def _told(entry: Entry) -> str:
     return f"{entry.outcome} ({'null' if entry.reward is None else format(entry.reward, '.3g')})"
 
 
-def _copy(run: Path, store: Store, name: str, model: type[Reply | Failure]) -> None:
+def _copy(old: Folder, rows: Iterable[V], journal: Journal[V]) -> None:
     """Adds the rows that the new folder lacks. Those that it has must be the old run's first."""
-    old, new = ((row for _, row in rows(path / name, model)) for path in (run, store.path))
-    for row, copied in zip_longest(old, new):
+    for row, copied in zip_longest(rows, (row for _, row in journal.rows())):
         if copied is None and row:
-            store.append(name, row)
+            journal.append(row)
         elif row != copied:
-            raise InputError(f"{store.path} holds another run than {run}; choose another --out")
+            raise InputError(f"{journal.path.parent} holds another run than {old.path}; choose another --out")
 
 
-class _Grading:
+class _Regrader:
     """Keeps the engine busy with a bounded queue. Identical replies are graded once."""
 
-    def __init__(self, engine: Engine, store: Store, progress: Callable[[int], None]) -> None:
-        self._engine, self._store, self._progress, self._count = engine, store, progress, 0
-        self._futures: dict[Future[Verdict], _Key] = {}
-        self._waiting: dict[_Key, list[str]] = {}
-        self._offsets: dict[_Key, int] = {}
+    def __init__(self, engine: Engine, run: RunWriter, progress: Callable[[int], None]) -> None:
+        self._engine, self._run, self._progress, self._count = engine, run, progress, 0
+        self._futures: dict[Future[Verdict], tuple[str, bool]] = {}
+        self._waiting: dict[tuple[str, bool], list[Reply]] = {}
+        self._offsets: dict[tuple[str, bool], int] = {}
 
-    def run(self, replies: Iterable[Reply], credit_cut_off: bool) -> None:
+    def run(self, replies: Iterable[Reply]) -> None:
         try:
             for reply in replies:
-                self._begin(reply, is_strict(reply, credit_cut_off))
+                self._begin(reply)
                 while len(self._futures) >= _WAITING_PER_GRADER * self._engine.capacity:
                     self._collect()
             while self._futures:
@@ -98,30 +91,30 @@ class _Grading:
             for future in self._futures:
                 future.cancel()
 
-    def _begin(self, reply: Reply, strict: bool) -> None:
-        key = self._engine.digest(reply, strict=strict), strict
+    def _begin(self, reply: Reply) -> None:
+        key = self._run.digest(reply), self._run.is_strict(reply)
         if key in self._offsets:
-            self._reuse(self._store.read(VERDICTS, self._offsets[key], Verdict), reply.attempt_id)
+            self._reuse(reply, self._run.verdicts.read(self._offsets[key]))
         elif key in self._waiting:
-            self._waiting[key].append(reply.attempt_id)
+            self._waiting[key].append(reply)
         else:
-            self._waiting[key] = []
-            self._futures[self._engine.submit(reply, strict=strict)] = key
+            self._waiting[key] = [reply]
+            self._futures[self._engine.submit(reply, strict=key[1])] = key
 
     def _collect(self) -> None:
         for future in wait(self._futures, return_when=FIRST_COMPLETED).done:
             key = self._futures.pop(future)
-            stop_if_disk_full(verdict := settle(future.result(), key[1]))
-            offset = self._write(verdict)
+            first, *twins = self._waiting.pop(key)
+            offset = self._write(first, verdict := future.result())
             if verdict.reward is not None:
                 self._offsets[key] = offset
-            for name in self._waiting.pop(key):
-                self._reuse(verdict, name)
+            for twin in twins:
+                self._reuse(twin, verdict)
 
-    def _reuse(self, verdict: Verdict, attempt_id: str) -> None:
-        self._write(verdict.model_copy(update={"attempt_id": attempt_id, "cached": True, "usage": None}))
+    def _reuse(self, reply: Reply, verdict: Verdict) -> None:
+        self._write(reply, verdict.model_copy(update={"cached": True, "usage": None}))
 
-    def _write(self, verdict: Verdict) -> int:
+    def _write(self, reply: Reply, verdict: Verdict) -> int:
         self._count += 1
         self._progress(self._count)
-        return self._store.append(VERDICTS, verdict)
+        return self._run.record(reply, verdict)[0]

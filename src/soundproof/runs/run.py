@@ -1,4 +1,4 @@
-"""A run folder or a `grade` output: a line about every attempt, and the whole of those that are asked for."""
+"""Reads a run folder or the output of `grade`, and holds only a short entry for each attempt in memory."""
 
 from __future__ import annotations
 
@@ -8,20 +8,56 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
+
+from pydantic import ConfigDict, Field, model_validator
 
 from soundproof.core.errors import InputError
-from soundproof.core.task import Attempt, Task
-from soundproof.core.verdict import Usage, Verdict
+from soundproof.core.task import Attempt, Task, Value
+from soundproof.core.verdict import Status, Usage, Verdict, check_reward
 from soundproof.rows import BadRow, Row, read_rows, read_values
+from soundproof.rows.journal import read_journal, read_journal_at
 from soundproof.rows.values import V, explain, shapes, to_value
-from soundproof.runs.brief import BriefReply, BriefVerdict
 from soundproof.runs.outcomes import outcome
-from soundproof.runs.rollout.folder import ATTEMPTS, TASKS, VERDICTS, Folder, Reply, rows, rows_at
+from soundproof.runs.rollout.folder import ATTEMPTS, TASKS, VERDICTS, Folder, Reply
 from soundproof.tasks.read import collector_paused, read_tasks
 
 
+class _Brief(Value):
+    """The fields of a stored row that statistics need. Texts and diagnostics are passed over."""
+
+    model_config = ConfigDict(extra="ignore", coerce_numbers_to_str=True)
+
+    format: Literal[1, "1"] = 1
+    task_id: str
+    usage: Usage | None = None
+
+
+class _BriefReply(_Brief):
+    attempt_id: str
+    sample: int = 0
+    turn: int = 0
+    cut_off: bool = False
+
+
+class _BriefVerdict(_Brief):
+    attempt_id: str | None = None
+    status: Status
+    reward: float | None
+    reason: str | None = None
+    timings: dict[str, float] = Field(default_factory=dict)
+    cached: bool = False
+    row: int | None = None
+
+    @model_validator(mode="after")
+    def _reward_fits_status(self) -> Self:
+        check_reward(self.status, self.reward)
+        return self
+
+
 class Entry(NamedTuple):
+    """One graded attempt: its outcome, and where its verdict and its text can be read."""
+
     key: int
     """The verdict's place in its file: an offset in plain JSON Lines, otherwise a count of rows."""
     link: int | None
@@ -63,10 +99,10 @@ class Run:
 
     @cached_property
     def rewards(self) -> dict[str, list[float]]:
-        """By task, the reward of each sample's last turn that has one."""
+        """By task, the reward of each sample: 1 if a turn passed, else that of its last graded turn."""
         return {
             name: [
-                rewards[-1]
+                1.0 if 1 in rewards else rewards[-1]
                 for sample in group
                 if (rewards := [entry.reward for entry in sample if entry.reward is not None])
             ]
@@ -75,6 +111,8 @@ class Run:
 
     def fetch(self, entries: Collection[Entry]) -> Iterator[tuple[Verdict, Attempt | None]]:
         """The whole verdict and attempt of each entry, in order."""
+        if not entries:
+            return
         for verdict, attempt in zip(self._verdicts(entries), self._texts(entries), strict=True):
             if attempt and (attempt.task_id, attempt.attempt_id) != (verdict.task_id, verdict.attempt_id):
                 raise InputError(
@@ -85,14 +123,14 @@ class Run:
     def _verdicts(self, entries: Collection[Entry]) -> Iterable[Verdict]:
         keys = [entry.key for entry in entries]
         if self._by_offset:
-            return rows_at(self.path / VERDICTS if self.info else self.path, Verdict, keys)
+            return read_journal_at(self.path / VERDICTS if self.info else self.path, Verdict, keys)
         wanted = set(keys)
         found = {key: _value(row, Verdict) for key, row in self._table(Verdict) if key in wanted}
         return (found[key] for key in keys)
 
     def _texts(self, entries: Collection[Entry]) -> Iterable[Attempt | None]:
         if self.info:
-            return rows_at(self.path / ATTEMPTS, Reply, [entry.link or 0 for entry in entries])
+            return read_journal_at(self.path / ATTEMPTS, Reply, [entry.link or 0 for entry in entries])
         wanted = {entry.link for entry in entries}
         given = read_values(self._attempts, Attempt) if self._attempts else ()
         found: dict[int | None, Attempt] = {
@@ -105,7 +143,7 @@ class Run:
     def _index_folder(self) -> dict[str, list[Entry]]:
         places, failures = {}, list(Folder(self.path).failures())
         lost = {(each.task_id, each.sample, each.turn) for each in failures}
-        for offset, reply in rows(self.path / ATTEMPTS, BriefReply):
+        for offset, reply in read_journal(self.path / ATTEMPTS, _BriefReply):
             places[reply.attempt_id] = offset, reply.sample, reply.turn
             lost.discard((reply.task_id, reply.sample, reply.turn))
             self.totals["cut_off"] += reply.cut_off
@@ -114,7 +152,7 @@ class Run:
             self._spend(failure.usage)
         self.totals["lost_samples"] = len(lost)
         found = defaultdict(list)
-        for key, verdict in rows(self.path / VERDICTS, BriefVerdict):
+        for key, verdict in read_journal(self.path / VERDICTS, _BriefVerdict):
             # Without a place, the run has gone on since its replies were read.
             if place := places.get(verdict.attempt_id or ""):
                 found[verdict.task_id].append(self._entry(verdict, key, *place))
@@ -125,14 +163,14 @@ class Run:
     def _index_file(self) -> dict[str, list[Entry]]:
         """Plain JSON Lines is read by offset. Any other format, or a bad row, takes the general reader."""
         try:
-            if self.path.is_file() and (found := self._index(rows(self.path, BriefVerdict))):
+            if self.path.is_file() and (found := self._index(read_journal(self.path, _BriefVerdict))):
                 return found
         except InputError:
             self.totals.clear()
         self._by_offset = False
         return self._index(self._readable())
 
-    def _index(self, verdicts: Iterable[tuple[int, BriefVerdict]]) -> dict[str, list[Entry]]:
+    def _index(self, verdicts: Iterable[tuple[int, _BriefVerdict]]) -> dict[str, list[Entry]]:
         found = defaultdict(list)
         for key, verdict in verdicts:
             found[verdict.task_id].append(self._entry(verdict, key, verdict.row, verdict.row or -1 - key, 0))
@@ -142,11 +180,11 @@ class Run:
         required = ("task_id", "status", "reward")
         return enumerate(read_rows(self.path, shapes(model), required=required, others=False))
 
-    def _readable(self) -> Iterator[tuple[int, BriefVerdict]]:
+    def _readable(self) -> Iterator[tuple[int, _BriefVerdict]]:
         key, bad, first = -1, 0, ""
-        for key, row in self._table(BriefVerdict):
+        for key, row in self._table(_BriefVerdict):
             try:
-                yield key, _value(row, BriefVerdict)
+                yield key, _value(row, _BriefVerdict)
             except InputError as error:
                 bad, first = bad + 1, first or str(error)
         if bad and bad == key + 1:
@@ -154,7 +192,7 @@ class Run:
         if bad:
             self.notices.append(f"Rows left out as unreadable: {bad:,}, from {first}")
 
-    def _entry(self, verdict: BriefVerdict, key: int, link: int | None, sample: int, turn: int) -> Entry:
+    def _entry(self, verdict: _BriefVerdict, key: int, link: int | None, sample: int, turn: int) -> Entry:
         """Counts what the grading cost on the way."""
         if verdict.cached:
             self.totals["reused"] += 1

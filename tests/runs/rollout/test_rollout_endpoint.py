@@ -12,7 +12,7 @@ from soundproof import Budget, Engine, InputError, Judge, Sampling, Server, Setu
 from soundproof.cli import app
 from soundproof.credit import PartialCredit
 from soundproof.runs.rollout.folder import Folder, RunInfo, Settings
-from soundproof.runs.rollout.store import differences
+from soundproof.runs.rollout.writer import differences
 
 PROOF = "By induction on n, the claim holds at 0 and passes from n to n + 1."
 
@@ -88,13 +88,24 @@ def test_a_larger_n_extends_and_other_changes_are_refused(rig):
         ({"n": 2}, "n was 3 and is now 2"),
         ({"model": "other"}, "model was 'm'"),
         ({"sampling": Sampling(temperature=1)}, "temperature was unset"),
-        ({"grader": {"model": "j"}}, "judge_model was"),
         ({"tasks": "abc"}, "task 'c' is new"),
         ({"tasks": "a"}, "task 'b' is gone"),
     ]:
         with pytest.raises(InputError, match=cause):
             rig.run(**{"n": 3, **change})
     assert rig.text() == before
+
+
+def test_stale_verdicts_are_made_again_from_the_stored_replies(rig):
+    prices = {"input_price": 1e4, "output_price": 0}
+    assert rig.run(grader=prices).passed == 2
+    rig.judge.reply = "Score: 0"
+    tally = rig.run(grader=prices | {"model": "other"})
+    assert (tally.stale, tally.graded, tally.passed, tally.cost) == (2, 2, 0, 4)
+    assert [verdict.reward for verdict in rig.folder.verdicts()] == [0, 0]
+    assert rig.folder.info().settings.judge.judges[0].model == "other"
+    assert rig.run().passed == 2
+    assert (len(rig.policy.requests), len(rig.judge.requests)) == (2, 4)
 
 
 def test_a_change_of_credit_names_the_setting():

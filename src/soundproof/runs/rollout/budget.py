@@ -14,23 +14,23 @@ from soundproof.core.verdict import Usage
 
 
 class Budget(Value):
-    """No request starts once either is used up."""
+    """Limits on what a rollout spends. No request starts once either is used up."""
 
     tokens: int | None = Field(default=None, gt=0)
-    """The policy's, prompts included."""
+    """The most tokens that the policy may use, prompts included."""
     cost: float | None = Field(default=None, gt=0)
-    """The policy's and the judge's."""
+    """The most that the policy and the judge may cost together."""
 
 
-class Purse:
-    """Holds back the dearest reply so far for each request in flight, so that few can overshoot."""
+class Spending:
+    """What a run has spent. It reserves the cost of the dearest reply so far for each request in flight."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self.tokens, self.cost = 0, 0.0
         self._most_tokens, self._most_cost = 0, 0.0
         self._in_flight = 0
-        self._queue, self._landed = asyncio.Lock(), asyncio.Event()
+        self._queue, self._answered = asyncio.Lock(), asyncio.Event()
 
     def pay_policy(self, usage: Usage | None) -> None:
         if usage:
@@ -61,8 +61,8 @@ class Purse:
         """Whether one more request can be afforded. Pay for it before leaving."""
         async with self._queue:
             while self._in_flight and self.is_spent(self._in_flight):
-                self._landed.clear()
-                await self._landed.wait()
+                self._answered.clear()
+                await self._answered.wait()
         if self.is_spent():
             yield False
             return
@@ -71,4 +71,4 @@ class Purse:
             yield True
         finally:
             self._in_flight -= 1
-            self._landed.set()
+            self._answered.set()

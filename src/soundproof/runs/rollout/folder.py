@@ -3,25 +3,24 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from soundproof.core.errors import InputError
 from soundproof.core.task import Attempt, Format, Id, Limits, Task, Value
 from soundproof.core.verdict import Usage, Verdict
 from soundproof.credit import PartialCredit
 from soundproof.rows import read_text
-from soundproof.rows.text import reading
+from soundproof.rows.journal import read_journal
 from soundproof.rows.values import explain
 from soundproof.rubric import Panel
+from soundproof.tasks import load_tasks
 
 RUN, TASKS = "run.json", "tasks.jsonl"
 ATTEMPTS, VERDICTS, FAILURES = "attempts.jsonl", "verdicts.jsonl", "failures.jsonl"
-
-V = TypeVar("V", bound=Value)
 
 
 class Sampling(Value):
@@ -57,10 +56,18 @@ class Settings(Value):
     project: str | None = None
     predictor: str | None = None
     """The validity model that skips or grades attempts, with its settings."""
+    rules: int | None = None
+    """The version of the grader's rules."""
+    sandboxed: bool | None = None
+    toolchain: str | None = None
+    build: str | None = None
+    """A hash of the project's options and compiled libraries."""
+    second_opinion: tuple[str, ...] | None = None
+    """`None` without Comparator, and otherwise the command of its external kernel."""
 
 
 class RunInfo(Value):
-    """`run.json`."""
+    """The content of `run.json`."""
 
     format: Format = 1
     settings: Settings
@@ -115,73 +122,18 @@ class Folder:
         try:
             return RunInfo.model_validate(json.loads(read_text(path)))
         except ValueError as error:
-            raise InputError(f"{path}: {_cause(error)}") from None
+            raise InputError(f"{path}: {explain(error)}") from None
 
     def tasks(self) -> list[Task]:
-        from soundproof.tasks import load_tasks
-
         return load_tasks(self.path / TASKS)
 
     def replies(self) -> Iterator[Reply]:
-        return (row for _, row in rows(self.path / ATTEMPTS, Reply))
+        return (row for _, row in read_journal(self.path / ATTEMPTS, Reply))
 
     def verdicts(self) -> Iterator[Verdict]:
         """A later verdict with the same `attempt_id` replaces an earlier null."""
-        return (row for _, row in rows(self.path / VERDICTS, Verdict))
+        return (row for _, row in read_journal(self.path / VERDICTS, Verdict))
 
     def failures(self) -> Iterator[Failure]:
         """Every failure, including those that a resume has since made good."""
-        return (row for _, row in rows(self.path / FAILURES, Failure))
-
-
-def rows(path: Path, model: type[V]) -> Iterator[tuple[int, V]]:
-    """Each row with its offset in bytes. A file that is absent has none."""
-    if not path.exists():
-        return
-    offset = 0
-    with reading(path) as lines:
-        for number, line in enumerate(lines, 1):
-            if line.strip() and not is_torn(line):
-                try:
-                    yield offset, _parse(line, model)
-                except (ValueError, RecursionError) as error:
-                    raise InputError(f"{path}, line {number}: {_cause(error)}") from None
-            if not line.endswith(b"\n"):
-                return  # What follows would be the rest of this line.
-            offset += len(line)
-
-
-def rows_at(path: Path, model: type[V], offsets: Iterable[int]) -> Iterator[V]:
-    """The rows that start at these offsets. The file is opened only if there are any."""
-    if not (offsets := list(offsets)):
-        return
-    with reading(path) as lines:
-        for offset in offsets:
-            lines.seek(offset)
-            try:
-                yield _parse(lines.readline(), model)
-            except (ValueError, RecursionError) as error:
-                raise InputError(f"{path}, at byte {offset}: {_cause(error)}") from None
-
-
-def _parse(line: bytes, model: type[V]) -> V:
-    try:
-        return model.model_validate_json(line)
-    except ValidationError:
-        # The quick parser refuses a lone surrogate and a byte-order mark.
-        return model.model_validate(json.loads(line))
-
-
-def is_torn(line: bytes) -> bool:
-    """Whether `line` is a last line that was only partly written."""
-    if line.endswith(b"\n"):
-        return False
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError):
-        return True
-    return False
-
-
-def _cause(error: Exception) -> str:
-    return explain(error) if isinstance(error, ValidationError) else f"not valid JSON ({error})"
+        return (row for _, row in read_journal(self.path / FAILURES, Failure))

@@ -1,11 +1,9 @@
-"""A rollout from Python."""
+"""The Python calls that sample a model and grade its replies."""
 
 from __future__ import annotations
 
 import asyncio
-import platform
 from collections.abc import Callable, Coroutine
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, ParamSpec
 
@@ -18,10 +16,9 @@ from soundproof.runs.rollout.budget import Budget
 from soundproof.runs.rollout.folder import Sampling, Settings
 from soundproof.runs.rollout.policy import Policy
 from soundproof.runs.rollout.prompts import Prompts
-from soundproof.runs.rollout.sampler import Sampler
+from soundproof.runs.rollout.sampler import Sampler, Tally
 from soundproof.runs.rollout.server import Server
-from soundproof.runs.rollout.store import open_store
-from soundproof.runs.rollout.tally import Tally
+from soundproof.runs.rollout.writer import open_run
 
 P = ParamSpec("P")
 
@@ -49,22 +46,20 @@ async def aroll_out(
         server = Server(base_url=server) if isinstance(server, str) else server
         asked = {"model": model, "sampling": sampling or Sampling(), "n": n, "repair_turns": repair_turns}
         rules = {"stop_at_success": stop_at_success, "credit_cut_off": credit_cut_off}
-        settings = Settings.model_validate(asked | rules | engine.settings())
+        settings = Settings.model_validate(asked | rules)
     except ValidationError as error:
         raise InputError(explain(error)) from None
-    if settings.repair_turns and settings.predictor:
-        raise InputError(
-            "repair turns need Lean's errors, which a skipped or predicted attempt does not have"
-        )
     if not (tasks := list(engine.tasks.values())):
         raise InputError("there are no tasks to sample")
     prompts, policy = Prompts(settings.sampling, tasks, engine.prompt), Policy(server, settings)
-    await asyncio.to_thread(engine.start)
-    versions = {name: version(name) for name in ("soundproof", "openai")}
-    versions |= {"python": platform.python_version(), **engine.versions()}
     try:
-        with open_store(Path(out), settings, tasks, versions) as store:
-            sampler = Sampler(engine, settings, store, policy, prompts, budget or Budget())
+        await asyncio.to_thread(engine.start)
+        if settings.repair_turns and engine.settings()["predictor"]:
+            raise InputError(
+                "repair turns need Lean's errors, which a skipped or predicted attempt does not have"
+            )
+        with open_run(Path(out), engine, settings) as run:
+            sampler = Sampler(engine, run, policy, prompts, budget or Budget())
             return await sampler.run(server.concurrency, progress or (lambda _: None))
     finally:
         await policy.close()

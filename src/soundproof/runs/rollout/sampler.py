@@ -1,4 +1,4 @@
-"""Taking each sample through its turns: ask, store, grade, store."""
+"""Takes each sample through its turns: it asks the policy, stores the reply, and has it graded."""
 
 from __future__ import annotations
 
@@ -6,59 +6,87 @@ import asyncio
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from soundproof.core.errors import InputError, SetupError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Task
-from soundproof.core.verdict import Verdict, stop_if_disk_full
+from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
-from soundproof.runs.rollout.budget import Budget, Purse
-from soundproof.runs.rollout.cut_off import is_strict, settle
-from soundproof.runs.rollout.folder import ATTEMPTS, FAILURES, VERDICTS, Failure, Reply, Settings, attempt_id
-from soundproof.runs.rollout.ledger import Ledger, State, is_last_turn
+from soundproof.runs.rollout.budget import Budget, Spending
+from soundproof.runs.rollout.folder import Failure, Reply, attempt_id
+from soundproof.runs.rollout.history import History, Stage, is_last_turn
 from soundproof.runs.rollout.policy import Lost, Policy
 from soundproof.runs.rollout.prompts import Prompts, repair_request
-from soundproof.runs.rollout.store import Store
-from soundproof.runs.rollout.tally import Tally
+from soundproof.runs.rollout.writer import RunWriter
 from soundproof.session.feedback import feedback
 
 _WAITING_PER_GRADER = 4
 _LEAST_PATIENCE = 16
 
 
+@dataclass
+class Tally:
+    """Counts of a run's samples, those of earlier runs in the folder included."""
+
+    total: int
+    done: int = 0
+    graded: int = 0
+    """Samples with a reward. One whose repair was cut short keeps the reward of its last graded turn."""
+    passed: int = 0
+    nulls: int = 0
+    failures: int = 0
+    """Samples, or repair turns of them, that the endpoint lost."""
+    too_long: int = 0
+    """Samples that ended because the endpoint turned down a repair, as when it overflows the context."""
+    skipped: int = 0
+    """Samples that were not asked for, since their task was solved or is broken."""
+    over_budget: int = 0
+    resumed: int = 0
+    """Samples that an earlier run had finished."""
+    stale: int = 0
+    """Verdicts of an earlier run that were made under other settings, and are made again."""
+    tokens: int = 0
+    cost: float = 0
+    last_failure: str | None = None
+
+
 class Sampler:
+    """Works through the samples that a run folder lacks."""
+
     def __init__(
-        self,
-        engine: Engine,
-        settings: Settings,
-        store: Store,
-        policy: Policy,
-        prompts: Prompts,
-        budget: Budget,
+        self, engine: Engine, run: RunWriter, policy: Policy, prompts: Prompts, budget: Budget
     ) -> None:
-        self._engine, self._settings, self._store = engine, settings, store
-        self._policy, self._prompts, self._purse = policy, prompts, Purse(budget)
-        self._ledger = ledger = Ledger(store.path, engine.tasks, settings, self._purse)
-        passed = ledger.count(State.PASSED)
-        graded = passed + ledger.count(State.FAILED)
-        self._tally = Tally(len(engine.tasks) * settings.n, graded, passed, resumed=graded)
-        self._needless = set(ledger.solved) if settings.stop_at_success else set()
-        self._has_replies = bool(graded or ledger.count(State.BEGUN))
-        self._answered, self._lost_in_a_row = False, 0
+        self._engine, self._run, self._settings = engine, run, run.settings
+        self._policy, self._prompts, self._spending = policy, prompts, Spending(budget)
+        self._tally = tally = Tally(len(engine.tasks) * run.settings.n, stale=run.begin())
+        self._history = History(run, engine.tasks, self._spending)
+        self._needless: set[str] = set()
+        self._has_replies = self._answered = False
+        self._lost_in_a_row = 0
+        for task_id in engine.tasks:
+            stages = [self._history.stage(task_id, sample) for sample in range(run.settings.n)]
+            tally.passed += stages.count(Stage.PASSED)
+            tally.resumed += stages.count(Stage.PASSED) + stages.count(Stage.FAILED)
+            self._has_replies |= max(stages) >= Stage.BEGUN
+            if run.settings.stop_at_success and Stage.PASSED in stages:
+                self._needless.add(task_id)
+        tally.done = tally.graded = tally.resumed
 
     async def run(self, concurrency: int, progress: Callable[[Tally], None]) -> Tally:
         self._requests, self._progress = asyncio.Semaphore(concurrency), progress
         self._patience = max(2 * concurrency, _LEAST_PATIENCE)
         self._report()
-        # A fixed crew bounds memory, and holds sampling back when grading falls behind.
+        # A fixed number of workers bounds memory, and holds sampling back when grading falls behind.
         size = min(concurrency + _WAITING_PER_GRADER * self._engine.capacity, self._tally.total)
         jobs = self._jobs()
-        crew = [asyncio.create_task(self._work(jobs)) for _ in range(size)]
+        workers = [asyncio.create_task(self._work(jobs)) for _ in range(size)]
         try:
-            await asyncio.gather(*crew)
+            await asyncio.gather(*workers)
         finally:
-            for each in crew:
+            for each in workers:
                 each.cancel()
-            await asyncio.gather(*crew, return_exceptions=True)
+            await asyncio.gather(*workers, return_exceptions=True)
         if self._tally.failures and not self._has_replies:
             raise SetupError(f"no sample came back: {self._tally.last_failure}")
         return self._tally
@@ -72,58 +100,62 @@ class Sampler:
     async def _work(self, jobs: Iterator[tuple[Task, range]]) -> None:
         for task, samples in jobs:
             for sample in samples:
-                state = self._ledger.state(task.id, sample)
-                if state in (State.FAILED, State.PASSED):
+                stage = self._history.stage(task.id, sample)
+                if stage in (Stage.FAILED, Stage.PASSED):
                     continue
-                if state != State.BEGUN and task.id in self._needless:
+                if stage != Stage.BEGUN and task.id in self._needless:
                     self._tally.skipped += 1
                 else:
                     episode = uuid.uuid4().hex if self._settings.repair_turns else None
-                    await self._sample(task, sample, episode)
+                    last = await self._sample(task, sample, episode)
                     if episode:
                         self._engine.end_episode(task.id, episode)
+                    if last:
+                        self._tally.graded += 1
+                        self._tally.passed += last.status == "accepted"
+                self._tally.done += 1
                 self._report()
 
-    async def _sample(self, task: Task, sample: int, episode: str | None) -> None:
+    async def _sample(self, task: Task, sample: int, episode: str | None) -> Verdict | None:
+        """The last verdict with a reward. It stands if a repair is lost, or only failures would drop out."""
         earlier: list[Reply] = []
-        check: Verdict | None = None
+        last: Verdict | None = None
         for turn in range(self._settings.repair_turns + 1):
-            reply_at, verdict_at = self._ledger.offsets(task.id, sample, turn)
-            if reply_at >= 0:
-                reply = self._store.read(ATTEMPTS, reply_at, Reply)
-            else:
-                if check and self._settings.credit != "strict":
+            reply_at, verdict_at = self._history.offsets(task.id, sample, turn)
+            reply = self._run.replies.read(reply_at) if reply_at >= 0 else None
+            if reply is None:
+                if last and self._settings.credit != "strict":
                     # The stored verdict may speak of milestones.
-                    again = self._engine.submit_turn(earlier[-1], episode, strict=True)
-                    check = await asyncio.wrap_future(again)
+                    check = await self._check(earlier[-1], episode, strict=True)
                     if check.reward is None:
                         self._tally.nulls += 1
-                        return
+                        break
+                else:
+                    check = last
                 told = repair_request(earlier[-1], feedback(task, check).text) if check else None
-                if (asked := await self._ask(task, sample, earlier, told)) is None:
-                    return
-                reply = asked
-            stored = self._store.read(VERDICTS, verdict_at, Verdict) if verdict_at >= 0 else None
-            check = stored or await self._grade(reply, episode)
-            if check.reward is None:
+                if (reply := await self._ask(task, sample, earlier, told)) is None:
+                    break
+            stored = self._run.verdicts.read(verdict_at) if verdict_at >= 0 else None
+            verdict = stored or await self._grade(reply, episode)
+            if verdict.reward is None:
                 self._tally.nulls += 1
-                return
-            if is_last_turn(task, turn, check, self._settings):
-                self._tally.passed += check.status == "accepted"
+                break
+            last = verdict
+            if is_last_turn(task, turn, verdict, self._settings):
                 break
             earlier.append(reply)
-        self._tally.graded += 1
+        return last
 
     async def _ask(self, task: Task, sample: int, earlier: list[Reply], told: str | None) -> Reply | None:
         turn = len(earlier)
         name = attempt_id(task.id, sample, turn)
-        async with self._requests, self._purse.turn() as affordable:
+        async with self._requests, self._spending.turn() as affordable:
             if not affordable:
                 self._tally.over_budget += 1
                 return None
             question, began = self._prompts.question(task, earlier, told), time.monotonic()
             answer = await self._policy.ask(question, name)
-            self._purse.pay_policy(answer.usage)
+            self._spending.pay_policy(answer.usage)
             if isinstance(answer, Lost):
                 self._lose(task, sample, turn, answer)
                 return None
@@ -139,38 +171,42 @@ class Sampler:
                 reasoning=answer.reasoning,
                 feedback=told,
             )
-            self._store.append(ATTEMPTS, reply)
+            self._run.replies.append(reply)
             self._answered = self._has_replies = True
             self._lost_in_a_row = 0
-            self._purse.check_counted(answer.usage)
+            self._spending.check_counted(answer.usage)
         return reply
 
     def _lose(self, task: Task, sample: int, turn: int, lost: Lost) -> None:
         cause = f"the endpoint at {self._policy.host} {lost.cause}"
         if lost.misdirected and not self._answered:
             raise InputError(cause)
+        if turn and "context" in lost.cause:
+            # The first turn was served, so it is the policy's own replies that made this one too long.
+            self._tally.too_long += 1
+            return
         failure = Failure(task_id=task.id, sample=sample, turn=turn, cause=lost.cause, usage=lost.usage)
-        self._store.append(FAILURES, failure)
+        self._run.failures.append(failure)
         self._tally.failures += 1
         self._tally.last_failure = cause
         # A resume meets the hopeless samples together, and must get past them.
-        self._lost_in_a_row += self._ledger.state(task.id, sample) == State.NEW
+        self._lost_in_a_row += self._history.stage(task.id, sample) == Stage.NEW
         if self._lost_in_a_row >= self._patience:
             raise SetupError(f"{self._lost_in_a_row} requests in a row failed: {cause}. Run again to resume.")
 
+    async def _check(self, reply: Reply, episode: str | None, *, strict: bool) -> Verdict:
+        return await asyncio.wrap_future(self._engine.submit_turn(reply, episode, strict=strict))
+
     async def _grade(self, reply: Reply, episode: str | None) -> Verdict:
-        strict = is_strict(reply, self._settings.credit_cut_off)
-        verdict = settle(
-            await asyncio.wrap_future(self._engine.submit_turn(reply, episode, strict=strict)), strict
+        _, verdict = self._run.record(
+            reply, await self._check(reply, episode, strict=self._run.is_strict(reply))
         )
-        stop_if_disk_full(verdict)
-        self._store.append(VERDICTS, verdict)
-        self._purse.pay_judge(verdict.usage)
+        self._spending.pay_judge(verdict.usage)
         solved = self._settings.stop_at_success and verdict.status == "accepted"
-        if solved or verdict.reason == "broken_task":
+        if solved or verdict.reason == Reason.BROKEN_TASK:
             self._needless.add(reply.task_id)
         return verdict
 
     def _report(self) -> None:
-        self._tally.tokens, self._tally.cost = self._purse.tokens, self._purse.cost
+        self._tally.tokens, self._tally.cost = self._spending.tokens, self._spending.cost
         self._progress(self._tally)
