@@ -169,7 +169,7 @@ class Fuzzer:
 
     def check_samples(self):
         """Each fails one check, whatever the judge has been given before."""
-        assert [self.rich.decide(sample).get("reason") for sample in self.samples] == list(NEAR_MISSES)
+        assert [self.rich.decide(sample).reason for sample in self.samples] == list(NEAR_MISSES)
 
     def case(self, rng, kind=None):
         """Returns how far the input got. A crash raises `Died`, and a hang `OverLimit`."""
@@ -181,10 +181,10 @@ class Fuzzer:
         else:
             data = damaged(kind, rng, rng.choice(self.samples), rng.choice(self.samples))
         ruling = (self.plain if kind == "grown" else self.rich).decide(data, LIMITS)
-        assert ruling.get("reason") in REASONS, (ruling, data.hex())
-        read = "declarations cannot be read" not in ruling["message"]
+        assert ruling.reason in REASONS, (ruling, data.hex())
+        read = "declarations cannot be read" not in ruling.message
         assert read == well_formed(data), (ruling, data.hex())
-        return ruling["reason"] if read else "malformed"
+        return ruling.reason if read else "malformed"
 
 
 @contextmanager

@@ -12,9 +12,8 @@ from random_declarations import CHANGES, Declarations
 
 from soundproof import Limits
 from soundproof.core.task import STANDARD_AXIOMS
+from soundproof.kernel.judge import Accepted
 from soundproof.lean.usage import OverLimit
-
-ACCEPTED = {"accepted": True}
 
 
 @pytest.mark.parametrize(("seed", "kind"), list(enumerate(CHANGES)))
@@ -26,8 +25,8 @@ def test_declarations_match_themselves_and_no_changed_copy(grade, seed, kind):
         original.source("sorry"),
         permitted_axioms=["given", *STANDARD_AXIOMS],
     ) as bench:
-        assert bench.decide(bench.prove(original.source("rfl"))) == ACCEPTED
-        assert bench.decide(bench.prove(changed.source("rfl"))).get("reason") == "definition_mismatch"
+        assert isinstance(bench.decide(bench.prove(original.source("rfl"))), Accepted)
+        assert bench.decide(bench.prove(changed.source("rfl"))).reason == "definition_mismatch"
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +78,8 @@ NESTINGS = ["name", "level", "app", "lambda", "forall", "let"]
 def test_terms_past_the_depth_limit_are_not_read(bench, form):
     out, false, term = nested(form, 100_010)
     ruling = bench.decide(out.theorem(false, term).end())
-    assert ruling["reason"] == "kernel_rejected"
-    assert "nested too deeply" in ruling["message"]
+    assert ruling.reason == "kernel_rejected"
+    assert "nested too deeply" in ruling.message
 
 
 @pytest.mark.parametrize("form", NESTINGS)
@@ -90,8 +89,8 @@ def test_terms_just_within_the_depth_limit_do_not_crash_the_judge(grade, form):
         # Running out of time is a rejection too. A crash would raise `Died`.
         with suppress(OverLimit), bench_for(grade, "theorem goal : False := sorry") as bench:
             ruling = bench.decide(copy.deepcopy(out).theorem(type, term).end(), Limits(timeout=1))
-            assert ruling.get("reason") == reason
-            assert "nested too deeply" not in ruling["message"]
+            assert ruling.reason == reason
+            assert "nested too deeply" not in ruling.message
 
 
 @pytest.mark.parametrize("shape", hand_over.COSTLY)
@@ -110,7 +109,7 @@ def test_a_hand_written_proof_is_judged_like_any_other(grade):
         return out.end()
 
     with bench_for(grade, "theorem goal : True := sorry") as bench:
-        assert bench.decide(proof()) == ACCEPTED
+        assert isinstance(bench.decide(proof()), Accepted)
         for data, cause in [
             (proof((b"goal", 2)), "declared twice"),
             (proof((b"propext", 0)), "outside the file"),
@@ -121,6 +120,9 @@ def test_a_hand_written_proof_is_judged_like_any_other(grade):
             (b"", "ends too early"),
         ]:
             ruling = bench.decide(data)
-            assert (ruling.get("reason"), cause in ruling.get("message", "")) == ("kernel_rejected", True), (
-                cause
-            )
+            assert (ruling.reason, cause in ruling.message) == ("kernel_rejected", True), cause
+
+
+def test_only_the_judge_can_make_an_accept():
+    with pytest.raises(TypeError, match="only the judge"):
+        Accepted(object())

@@ -71,7 +71,7 @@ class Limits(Value):
 
 
 class HoleConstraint(Value):
-    """What may fill a definition hole, so that restating the question is no answer."""
+    """What may fill a definition hole, in place of the default: a closed form or a program."""
 
     literal: bool = False
     """Only a numeral, string, character or truth value."""
@@ -81,12 +81,22 @@ class HoleConstraint(Value):
         tuple[str, ...] | None, BeforeValidator(lambda v: (str(v),) if type(v) in (str, int) else v)
     ] = Field(default=None, repr=False, min_length=1)
     """The accepted answers, as Lean terms. Hidden from the policy."""
+    anything: bool = Field(default=False, exclude_if=lambda anything: not anything)
+    """Any value of the hole's type, even one that restates the question."""
 
     @model_validator(mode="after")
     def _constrains(self) -> Self:
-        if not self.literal and self.allowed_constants is None and self.expected is None:
-            raise ValueError("a hole constraint needs `literal`, `allowed_constants` or `expected`")
+        restricted = self.literal or self.allowed_constants is not None or self.expected is not None
+        if restricted == self.anything:
+            raise ValueError(
+                "a hole constraint needs `literal`, `allowed_constants` or `expected`, or `anything` alone"
+            )
         return self
+
+    def without_expected(self) -> HoleConstraint:
+        """The part of this constraint that a policy may know."""
+        anything = not self.literal and self.allowed_constants is None
+        return self.model_copy(update={"expected": None, "anything": anything})
 
 
 class Milestone(Value):
@@ -179,6 +189,18 @@ class Task(Value):
         for name in self.hole_constraints.keys() - set(self.definition_names):
             raise ValueError(f"`hole_constraints` names {name!r}, which is not in `definition_names`")
         return self
+
+    @property
+    def hides_answer(self) -> bool:
+        """Whether a hole has an `expected` value, which a policy must not learn."""
+        return any(hole.expected for hole in self.hole_constraints.values())
+
+    def without_hidden_answers(self) -> Task:
+        """The task that feedback is computed on, so that it cannot depend on an `expected` value."""
+        if not self.hides_answer:
+            return self
+        shown = {name: hole.without_expected() for name, hole in self.hole_constraints.items()}
+        return self.model_copy(update={"hole_constraints": shown})
 
     def digest(self) -> str:
         """A hash of everything that can change a verdict."""

@@ -10,6 +10,7 @@ from soundproof.core.verdict import Earned
 from soundproof.credit.milestones_harvest import harvest, keeping_what_is_done, texts_of
 from soundproof.credit.milestones_stated import Goal, Stated, state_milestones
 from soundproof.kernel.challenge import Challenge, Challenges
+from soundproof.kernel.judge import Accepted
 from soundproof.kernel.trial import Outcome, Trial
 from soundproof.lean.pool import Warm
 from soundproof.lean.process import Process
@@ -101,10 +102,8 @@ class _Search:
             if not (used and claim):
                 return
             with keeping_what_is_done():
-                if (
-                    self.trial.rule(self.stated.challenge, self.judges, claim, goal.theorem).get("accepted")
-                    is True
-                ):
+                ruling = self.trial.rule(self.stated.challenge, self.judges, claim, goal.theorem)
+                if isinstance(ruling, Accepted):
                     self.proved[goal] = ", ".join(dict.fromkeys(used.values()))[:_MAX_BY]
                     return
             refused += used

@@ -1,13 +1,12 @@
 """One try at an attempt: its imports, then a prover and a judge for each way of reading it."""
 
-import re
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO
 
 from soundproof.core.submission import BadSubmission
 from soundproof.core.task import Limits, Task
@@ -15,6 +14,7 @@ from soundproof.core.verdict import Diagnostic, Earned
 from soundproof.kernel import imports
 from soundproof.kernel.challenge import BrokenTask, Challenge
 from soundproof.kernel.episode import Episode
+from soundproof.kernel.judge import Accepted, Ruling, decide
 from soundproof.kernel.modules import Builder, Built, Cores, Module, library_headers, read_modules
 from soundproof.lean import priming
 from soundproof.lean.parent import ImportFailed
@@ -23,15 +23,12 @@ from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.project import Project
 from soundproof.lean.report import CompileFailed, Report, compile_text, describe, located
 from soundproof.lean.usage import OverLimit
-from soundproof.session.feedback import hides_answer
 from soundproof.text.lean import Header, Reading, read_attempt
 
 # The judge's first walk through a large library is not the attempt's doing.
 _JUDGE_GRACE_SECONDS = 10
 # Faults that another reading of the same submission might not have.
 _MISREAD = ("compile_error", "missing_theorem", "statement_mismatch")
-# The prefix under which the judge keeps a file's names, which the kernel's own messages spell out.
-_FILE_ROOT = re.compile(r"\b_file\.\d+\.")
 
 
 @dataclass(frozen=True)
@@ -109,14 +106,11 @@ class Trial:
         hand_over: bytes | IO[bytes],
         claim: str | None = None,
         accepted: bytes | IO[bytes] = b"",
-    ) -> dict[str, Any]:
+    ) -> Ruling:
         """The judge's answer on the whole challenge, or on its theorem `claim` alone."""
         limits = self.limits.model_copy(update={"timeout": self.limits.timeout + _JUDGE_GRACE_SECONDS})
         with self.pool.judge(judges, limits, self.cancelled) as judge:
-            ruling = challenge.ask(judge, "decide", hand_over, claim, accepted)
-            if ruling.get("reason") == "kernel_rejected":
-                judge.close()  # It has seen forged terms, so it judges no one else.
-        return ruling
+            return decide(judge, challenge, hand_over, claim, accepted)
 
     def _run_single(self, leases: ExitStack, challenge: Challenge) -> Outcome:
         task = self.task
@@ -238,7 +232,7 @@ class Trial:
     ) -> Outcome:
         """As `judge`, but for feedback the kernel is spared what it has accepted in this episode."""
         # The time saved would tell a policy that an earlier answer was the expected one.
-        if not self.episode or self.for_reward or hides_answer(self.task):
+        if not self.episode or self.for_reward or self.task.hides_answer:
             return self.judge(challenge, report, hand_over, judges)
         outcome = self.judge(challenge, report, hand_over, judges, self.episode.accepted(header))
         if outcome.reason is None:
@@ -260,14 +254,14 @@ class Trial:
             return Outcome(reason, describe(errors[:3]), diagnostics, parsed=report.failure != "parse")
         with self.timing("judge"):
             ruling = self.rule(challenge, judges, hand_over, accepted=accepted)
-        if ruling.get("accepted") is True:
+        if isinstance(ruling, Accepted):
             return Outcome(None, "", diagnostics)
-        message = _FILE_ROOT.sub("", ruling["message"])
-        if ruling["reason"] == "sorry":
+        message = ruling.message
+        if ruling.reason == "sorry":
             message = "\n".join(
                 [message, describe([d for d in diagnostics if "sorry" in d.text][:6])]
             ).strip()
-        return Outcome(ruling["reason"], message, diagnostics)
+        return Outcome(ruling.reason, message, diagnostics)
 
 
 class _AttemptImports(Exception):

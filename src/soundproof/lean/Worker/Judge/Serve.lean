@@ -49,10 +49,9 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
   | "inspect" => return toJson (← inspect memo library challenge rules)
   | "imports" =>
     -- A module that declares a target is the challenge or a solution of it, whatever it is called.
-    for target in rules.targets do
-      if let some index := imports.getModuleIdxFor? target then
-        reject "forbidden_import" s!"`{imports.header.moduleNames[index.toNat]!}` already declares `{target}`"
-    return Json.mkObj []
+    return Json.mkObj <| rules.targets.toList.filterMap fun target =>
+      (imports.getModuleIdxFor? target).map fun index =>
+        (toString target, toJson (toString imports.header.moduleNames[index.toNat]!))
   | "audit" => return toJson (← audit memo library (rules.axioms.map (·.toName)) (decode attempt root (fileRoot 1)))
   | "decide" =>
     let attempt ← match decode attempt root (fileRoot 1) with
