@@ -10,6 +10,7 @@ import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
+from unittest.mock import Mock
 
 import lean_rig as rig
 import pytest
@@ -18,10 +19,10 @@ from lean_rig import assert_accepted, assert_rejected, grade, running
 from soundproof import Engine, Limits
 from soundproof.core.errors import SoundproofError
 from soundproof.kernel.challenge import Challenge
-from soundproof.lean import tries
+from soundproof.lean import runner
 from soundproof.lean.parent import Parent
 from soundproof.lean.process import Died
-from soundproof.lean.report import EMPTY_HAND_OVER
+from soundproof.lean.report import EMPTY_HAND_OVER, compile_text
 from soundproof.lean.sandbox import ScratchSpace
 
 TASKS = [
@@ -61,30 +62,98 @@ def test_a_worker_killed_during_an_attempt_means_a_retry(engine, name, number):
 
 
 @pytest.mark.parametrize(
-    ("mode", "killed", "memory_kills", "count"),
+    ("mode", "death", "memory_kills", "count", "end"),
     [
-        ("landlock", False, lambda: 0, 2),
-        ("landlock", True, itertools.count().__next__, 6),
-        ("landlock", True, lambda: None, 6),
-        ("none", True, lambda: 0, 6),
-        ("landlock", True, lambda: 0, 24),
+        ("landlock", {}, lambda: 0, 2, runner.JobCrashed),
+        ("landlock", {"killed": True}, itertools.count().__next__, 6, runner.JobCrashed),
+        ("landlock", {"killed": True}, lambda: None, 6, runner.JobCrashed),
+        ("none", {"from_outside": True}, lambda: 0, 6, runner.JobCrashed),
+        ("landlock", {"killed": True}, lambda: 0, 24, runner.WorkerLost),
+        ("landlock", {"from_outside": True}, itertools.count().__next__, 24, runner.WorkerLost),
     ],
-    ids=["crash", "out of memory", "unknown", "no sandbox", "from outside"],
+    ids=["crash", "out of memory", "unknown", "no sandbox", "SIGKILL from outside", "SIGTERM"],
 )
-def test_the_tries_that_each_death_earns(monkeypatch, mode, killed, memory_kills, count):
-    monkeypatch.setattr(tries, "memory_kills", memory_kills)
-    left = tries.Tries(mode)
-    assert len([left.note(Died("", killed=killed)) for _ in left]) == count
+def test_the_tries_that_each_death_earns(monkeypatch, mode, death, memory_kills, count, end):
+    monkeypatch.setattr(runner, "memory_kills", memory_kills)
+    work = Mock(side_effect=Died("", **death))
+    with pytest.raises(end):
+        runner.LeanRunner(Mock(mode=mode)).retry(work, bool)
+    assert work.call_count == count
 
 
-def test_a_prover_killed_again_and_again_keeps_its_reward(engine, monkeypatch):
-    monkeypatch.setattr(tries, "memory_kills", lambda: 0)
+@pytest.mark.parametrize(
+    ("number", "times", "reward"), [(signal.SIGKILL, 7, 1), (signal.SIGTERM, 3, 1), (signal.SIGINT, 8, None)]
+)
+def test_a_prover_killed_again_and_again_never_gets_0(engine, monkeypatch, number, times, reward):
+    monkeypatch.setattr(runner, "memory_kills", lambda: 0)
+    monkeypatch.setattr(runner, "MAX_DEATHS", 8)
     waiting, killed = engine.submit(rig.attempt(rig.GATED)), []
-    for _ in range(7):
+    for _ in range(times):
         killed.append(rig.announced(besides=killed))
-        kill(killed[-1])
-    rig.open_gate(rig.announced(besides=killed))
+        kill(killed[-1], number)
+    if reward:
+        rig.open_gate(rig.announced(besides=killed))
+    assert waiting.result().reward == reward
+
+
+@pytest.mark.parametrize("name", ["prover", "judge", "warm parent", "context parent"])
+def test_a_stopped_worker_goes_on(engine, name):
+    assert_accepted(grade(engine, task_id="context"))
+    if name != "prover":
+        idle = rig.warm_of(engine).judges[-1].pid if name == "judge" else victim(engine, name)
+        os.kill(idle, signal.SIGSTOP)
+    waiting = engine.submit(rig.attempt(rig.GATED, "t" if name == "warm parent" else "context"))
+    prover = rig.announced()
+    if name == "prover":
+        os.kill(prover, signal.SIGSTOP)
+    rig.open_gate(prover)
     assert_accepted(waiting.result())
+
+
+def test_the_reply_to_another_request_is_never_read(engine):
+    assert_accepted(grade(engine))
+    with rig.pool_of(engine).child(rig.warm_of(engine), Limits(), bool) as prover:
+        prover.send({"role": "prover"}, rig.PROOF)
+        with pytest.raises(Died, match="not the reply to its request"):
+            compile_text(prover, "prover", WRONG, Limits())
+
+
+def test_a_fork_of_the_program_cannot_reach_its_workers(engine):
+    assert_accepted(grade(engine))
+    parent = rig.warm_of(engine).parent
+    if not (child := os.fork()):
+        reachable = parent.process.alive() or parent.process.channel.fileno() >= 0
+        parent.close()
+        os._exit(reachable)
+    assert os.waitpid(child, 0)[1] == 0
+    assert_accepted(grade(engine))
+    assert rig.warm_of(engine).parent is parent
+
+
+_STARVED = """
+import os, resource, threading
+from soundproof import Attempt, Engine, Task
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (48, 48))
+header = "prelude\\nimport Init.Notation\\n"
+challenges = [f"{header}def given{i} := True\\ntheorem goal : given{i} := sorry" for i in range(30)]
+tasks = [Task(id=i, kind="lean", challenge=text) for i, text in enumerate(challenges)]
+attempts = [Attempt(task_id=task.id, proof="True.intro") for task in tasks]
+with Engine(tasks, workers=6) as engine:
+    print({verdict.reward for verdict in engine.grade_many(attempts)})
+    held = []
+    try:
+        while True:
+            held.append(os.dup(0))
+    except OSError:
+        threading.Timer(0.3, lambda: list(map(os.close, held))).start()
+    print(engine.grade(Attempt(task_id="0", proof="(True.intro)")).reward)
+"""
+
+
+def test_few_descriptors_change_no_verdict():
+    result = subprocess.run([sys.executable, "-c", _STARVED], capture_output=True, text=True, input="")
+    assert result.stdout.split() == ["{1.0}", "1.0"], result.stderr
 
 
 @pytest.mark.parametrize("name", ["warm parent", "context parent"])

@@ -1,6 +1,7 @@
 """Which warm parents the pool keeps, and that many threads can share it."""
 
 import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import lean_rig as rig
@@ -8,7 +9,7 @@ import pytest
 from lean_rig import assert_accepted, grade
 
 from soundproof import Engine
-from soundproof.lean import pool as pool_module
+from soundproof.lean import parent as parent_module
 from soundproof.lean.parent import Parent
 
 # Small headers, since each one starts a parent.
@@ -58,9 +59,31 @@ def test_attempts_own_headers_never_evict_a_tasks_parent(starts, running_now):
         for module in ("Init.Tactics", "Init.SizeOf", "Init.Core", "Init.Core"):
             assert_accepted(grade(engine, f"import {module}\n{rig.PROOF}", "Init.Coe"))
         assert len(starts) == 5
-        assert sum(warm.guest for warm in pool._warm.values()) == pool_module.MAX_IDLE_GUESTS
+        assert sum(warm.guest for warm in pool._warm.values()) == 1
         assert of_tasks < workers(engine)
         rig.wait_for(lambda: running_now() == workers(engine))
+
+
+def test_attempts_that_take_turns_at_adding_imports_load_each_header_once(starts):
+    with Engine([under("Init.Coe")]) as engine:
+        for module in ("Init.Tactics", "Init.SizeOf", "Init.Core", "Init.Notation") * 2:
+            assert_accepted(grade(engine, f"import {module}\n{rig.PROOF}", "Init.Coe"))
+    # The task's header has `Init.Notation` already.
+    assert list(map(str, starts)) == ["Init.Coe", "Init.Tactics", "Init.SizeOf", "Init.Core"]
+
+
+def test_forks_that_wait_for_each_other_get_a_copy_of_the_parent(monkeypatch, running_now):
+    monkeypatch.setattr(parent_module, "_SLOW_TO_FORK", 0)
+    with Engine([under("Init.Coe")], workers=8) as engine:
+        assert_accepted(grade(engine, task_id="Init.Coe"))
+        parent = rig.warm_of(engine, "Init.Coe").parent
+        os.kill(parent.process.pid, signal.SIGSTOP)
+        attempts = [
+            rig.attempt(f"theorem goal : True := (fun x{i} => x{i}) .intro", "Init.Coe") for i in range(16)
+        ]
+        assert {verdict.reward for verdict in engine.grade_many(attempts)} == {1}
+        assert len(parent._forkers) > 1
+    rig.wait_for(lambda: not running_now())
 
 
 def test_the_budget_evicts_the_least_recently_used(running_now):

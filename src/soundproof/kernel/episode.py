@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 from soundproof.core.task import Limits
 from soundproof.kernel.modules import Built
 from soundproof.lean import usage
-from soundproof.lean.pool import Pool, Warm
+from soundproof.lean.pool import Pool, Warm, idle_processes
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.sandbox import MB
 from soundproof.lean.usage import OverLimit
@@ -120,7 +120,9 @@ class Episodes:
         try:
             yield episode
         finally:
-            episode.last_used, size = time.monotonic(), episode.size()
+            episode.last_used, size = time.monotonic(), self._budget + 1
+            with suppress(OSError):
+                size = episode.size()
             with self._lock:
                 if self._busy.pop(episode, None) is None or size > self._budget:
                     dropped = [episode]
@@ -140,7 +142,8 @@ class Episodes:
         if idle:
             idle[0].close()
 
-    def close(self) -> None:
+    def clear(self) -> None:
+        """Drops all that is kept. Each episode's next check starts afresh."""
         with self._lock:
             everything, self._idle, self._busy = list(self._idle.values()), {}, {}
         for episode, _ in everything:
@@ -149,7 +152,8 @@ class Episodes:
     def _surplus(self) -> Iterator[Episode]:
         used, stale = sum(size for _, size in self._idle.values()), time.monotonic() - IDLE_SECONDS
         for key, (episode, size) in list(self._idle.items()):
-            if used <= self._budget and len(self._idle) <= MAX_EPISODES and episode.last_used > stale:
+            fits = used <= self._budget and len(self._idle) <= min(MAX_EPISODES, idle_processes())
+            if fits and episode.last_used > stale:
                 return
             used -= size
             yield self._idle.pop(key)[0]

@@ -23,9 +23,9 @@ from soundproof.lean.parent import spell_header
 from soundproof.lean.pool import Pool
 from soundproof.lean.process import Cancelled, Died
 from soundproof.lean.project import Project
+from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
 from soundproof.lean.sandbox import MB, Mode
 from soundproof.lean.selftest import choose_mode
-from soundproof.lean.tries import Tries
 
 # A term can hold its own position, as `panic!` does, and a command that is taken over may have moved.
 _MOVED = ("statement_mismatch", "definition_mismatch")
@@ -55,6 +55,8 @@ class KernelGrader:
         self._cores = Cores(workers)
         self._challenges = Challenges(self.pool)
         self._episodes = Episodes(self.pool.budget // 2)
+        self.pool.caches.append(self._episodes.clear)
+        self.runner = LeanRunner(self.pool)
 
     def grade(
         self,
@@ -106,7 +108,7 @@ class KernelGrader:
 
     def compile(self, source: str, cancelled: Cancelled) -> Compiled:
         with self._cores.own():
-            return compile_file(self.pool, source, self._limits, cancelled)
+            return compile_file(self.runner, source, self._limits, cancelled)
 
     def check_snippet(
         self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
@@ -118,9 +120,10 @@ class KernelGrader:
 
     def can_grade(self, task: Task, cancelled: Cancelled) -> bool:
         """Whether the task's challenge compiles. If not, `grade` says why."""
+        limits = (task.limits or Limits()).over(self._limits)
         try:
-            self._challenges.get(task, (task.limits or Limits()).over(self._limits), cancelled)
-        except (BrokenTask, Died, OSError):
+            self.runner.retry(lambda: self._challenges.get(task, limits, cancelled), cancelled)
+        except (BrokenTask, JobCrashed, WorkerLost):
             return False
         return True
 
@@ -128,7 +131,7 @@ class KernelGrader:
         self._episodes.end((episode, task.id, task.digest()))
 
     def close(self) -> None:
-        self._episodes.close()
+        self._episodes.clear()
         self.pool.close()
 
     def _with_room(self, trial: Trial, appraise: Appraise | None) -> Outcome:
@@ -155,32 +158,41 @@ class KernelGrader:
                 check_files(trial.proof, trial.files, trial.limits)
             except BadSubmission as error:
                 return Outcome(error.reason, error.message)
-        for _ in (tries := Tries(self.pool.mode)):
+        challenge: Challenge | None = None
+
+        def work() -> Outcome:
+            nonlocal challenge
             challenge = None
+            with trial.timing("challenge"):
+                challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
             try:
-                with trial.timing("challenge"):
-                    challenge = self._challenges.get(trial.task, trial.limits, trial.cancelled)
-                outcome = trial.run(challenge)
-                doubtful = outcome.reason in _MOVED if outcome.reason else trial.for_reward
-                if doubtful and trial.episode and trial.episode.reused:
-                    trial.episode.start_afresh()
-                    outcome = trial.run(challenge)
-                if outcome.reason and appraise:
-                    with trial.timing("credit"):
-                        return appraise(trial, challenge, outcome)
-                return self._confirmed(trial, challenge, outcome)
-            except BrokenTask as error:
-                return Outcome("broken_task", str(error))
-            except Died as error:
+                return self._try(trial, challenge, appraise)
+            except (Died, OSError):
                 if trial.episode:
                     trial.episode.start_afresh()
-                tries.note(death := error)
-            except OSError as error:
-                disk.blame_disk(error)
-                return Outcome("grader_fault", f"a worker could not be started: {error}")
-        if challenge and self._known_good_passes(trial, challenge):
+                raise
+
+        try:
+            return self.runner.retry(
+                work, trial.cancelled, lambda: bool(challenge and self._known_good_passes(trial, challenge))
+            )
+        except BrokenTask as error:
+            return Outcome("broken_task", str(error))
+        except JobCrashed as death:
             return Outcome("aborted", f"the process checking this attempt {death}")
-        return Outcome("grader_fault", f"a worker {death}")
+        except WorkerLost as error:
+            return Outcome("grader_fault", str(error))
+
+    def _try(self, trial: Trial, challenge: Challenge, appraise: Appraise | None) -> Outcome:
+        outcome = trial.run(challenge)
+        doubtful = outcome.reason in _MOVED if outcome.reason else trial.for_reward
+        if doubtful and trial.episode and trial.episode.reused:
+            trial.episode.start_afresh()
+            outcome = trial.run(challenge)
+        if outcome.reason and appraise:
+            with trial.timing("credit"):
+                return appraise(trial, challenge, outcome)
+        return self._confirmed(trial, challenge, outcome)
 
     def _confirmed(self, trial: Trial, challenge: Challenge, outcome: Outcome) -> Outcome:
         """When two checkers differ, one has a bug, so the proof gets no reward either way."""
@@ -210,11 +222,11 @@ class KernelGrader:
             trial, task=task, proof=f"{_KNOWN_GOOD}True.intro", files={}, limits=challenge.limits, timings={}
         )
         good.episode = None
-        for _ in (tries := Tries(self.pool.mode)):
-            try:
-                return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
-            except (BrokenTask, OSError):
-                break
-            except Died as error:
-                tries.note(error)
-        return False
+
+        def work() -> bool:
+            return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
+
+        try:
+            return self.runner.retry(work, good.cancelled)
+        except (BrokenTask, JobCrashed, WorkerLost):
+            return False

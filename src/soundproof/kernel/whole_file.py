@@ -7,16 +7,16 @@ from typing import NamedTuple
 from soundproof.core.task import Limits
 from soundproof.lean import disk
 from soundproof.lean.parent import ImportFailed
-from soundproof.lean.pool import Pool, Start
-from soundproof.lean.process import Cancelled, Died
+from soundproof.lean.pool import Start
+from soundproof.lean.process import Cancelled, Process
 from soundproof.lean.report import Report, compile_text, describe
+from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
 from soundproof.lean.sandbox import MB
 from soundproof.lean.usage import OverLimit
 from soundproof.text.lean import split_header
 from soundproof.text.lean.lexer import mask
 
 USES_SORRY = "it uses `sorry`"
-_TRIES = 2
 _MAX_WARNINGS = 32
 _REPORTED = re.compile(r"\Adeclaration uses .sorry.|\A`.*` leaves this goal as `sorry`")
 _WRITTEN = re.compile(r"(?<![\w'.])(?:sorry|sorryAx|admit|stop)(?![\w'!?])")
@@ -33,39 +33,36 @@ class Compiled(NamedTuple):
     seconds: float = 0
 
 
-def compile_file(pool: Pool, source: str, limits: Limits, cancelled: Cancelled) -> Compiled:
+def compile_file(runner: LeanRunner, source: str, limits: Limits, cancelled: Cancelled) -> Compiled:
     if len(source.encode(errors="replace")) > limits.attempt_mb * MB:
         return Compiled(None, f"it is longer than {limits.attempt_mb} MB")
     header, text = split_header(source)
     for each in header.imports:
-        if not pool.project.find_module(each.name):
+        if not runner.pool.project.find_module(each.name):
             return Compiled(None, f"it imports {each}, which the project does not have")
-    for _ in range(_TRIES):
-        try:
-            with pool.lease(Start(header), limits, cancelled) as warm:
-                started = time.monotonic()
-                with pool.child(warm, limits, cancelled) as child:
-                    report, _ = compile_text(child, "prover", text, limits, wanted=())
-                    seconds = round(time.monotonic() - started, 4)
-        except ImportFailed as error:
-            return Compiled(None, f"its imports fail: {error}")
-        except OverLimit as error:
-            return Compiled(None, f"it {error}")
-        except (Died, OSError) as error:
-            fault = f"a worker was lost: {error}"
-            continue
+
+    def job(prover: Process) -> tuple[Report, float]:
+        started = time.monotonic()
+        report, _ = compile_text(prover, "prover", text, limits, wanted=())
+        return report, round(time.monotonic() - started, 4)
+
+    try:
+        report, seconds = runner.run(job, Start(header), limits, cancelled)
         if report.failure:
-            try:
-                disk.excuse_failure(describe(report.errors()), limits.disk_mb)
-            except disk.DiskFull as error:
-                return Compiled(None, str(error))
-            return Compiled(
-                None if report.failure == "hand_over" else False, describe(report.errors()[:1]), seconds
-            )
-        return (
-            Compiled(False, USES_SORRY, seconds) if _has_sorry(report, text) else Compiled(True, "", seconds)
+            disk.excuse_failure(describe(report.errors()), limits.disk_mb)
+    except ImportFailed as error:
+        return Compiled(None, f"its imports fail: {error}")
+    except OverLimit as error:
+        return Compiled(None, f"it {error}")
+    except JobCrashed as error:
+        return Compiled(None, f"a worker was lost: {error}")
+    except (WorkerLost, disk.DiskFull) as error:
+        return Compiled(None, str(error))
+    if report.failure:
+        return Compiled(
+            None if report.failure == "hand_over" else False, describe(report.errors()[:1]), seconds
         )
-    return Compiled(None, fault)
+    return Compiled(False, USES_SORRY, seconds) if _has_sorry(report, text) else Compiled(True, "", seconds)
 
 
 def _has_sorry(report: Report, text: str) -> bool:

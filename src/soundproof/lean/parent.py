@@ -1,27 +1,24 @@
 """A warm parent: a Lean process that has imported a header and forks on request."""
 
 import json
-import os
-import select
-import shutil
-import signal
-import socket
-import struct
 import subprocess
 import threading
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from soundproof.core.task import Limits
 from soundproof.lean import seccomp, usage
-from soundproof.lean.process import Cancelled, Died, Process
+from soundproof.lean.forker import Forker, connections
+from soundproof.lean.process import Cancelled, Process
 from soundproof.lean.project import Project
 from soundproof.lean.sandbox import Confinement
 from soundproof.text.lean import Header
 
 _ENVIRONMENT = {"LEAN_NUM_THREADS": "2"}
+# With fewer modules a fork is so quick that one at a time serves any number of cores.
+_SLOW_TO_FORK = 1000
+_MAX_FORKERS = 16
 
 
 class ImportFailed(Exception):
@@ -34,9 +31,10 @@ class Parent:
     def __init__(self, process: Process, modules: frozenset[str], library: str | None = None) -> None:
         self.process, self.modules, self.library = process, modules, library
         self.memory = usage.private_memory(process.pid)
-        self._address_space = usage.memory(process.pid).get("VmSize", 2**47)
-        self._lock = threading.Lock()
-        self._finished: deque[int] = deque()
+        self._forkers = [Forker(process)]
+        self._idle = list(self._forkers)
+        self._room = _MAX_FORKERS - 1 if len(modules) >= _SLOW_TO_FORK else 0
+        self._changed = threading.Condition()
         process.watch(None)
 
     @classmethod
@@ -59,7 +57,7 @@ class Parent:
         init = project.toolchain.library.resolve() / "Init"
         layout = {"SOUNDPROOF_RESIDENT": str(init), "SOUNDPROOF_ROOM": str(room)} if resident else {}
         with ExitStack() as theirs, ExitStack() as ours:
-            channel, output, their_channel, their_output = _connections(ours, theirs)
+            channel, output, their_channel, their_output = connections(ours, theirs)
             started = _launch(program, _ENVIRONMENT | layout, their_channel, their_output)
             ours.pop_all()
 
@@ -79,49 +77,43 @@ class Parent:
             reply = json.loads(process.receive())
             if "error" in reply:
                 raise ImportFailed(reply["error"])
+            parent = cls(process, frozenset(reply["modules"]), library)
             on_failure.pop_all()
-        return cls(process, frozenset(reply["modules"]), library)
+        return parent
 
     def fork(self, confinement: Confinement) -> Process:
-        """A fresh child, which owns the confinement's scratch folder."""
-        with ExitStack() as theirs, ExitStack() as ours:
-            if confinement.scratch:
-                ours.callback(shutil.rmtree, confinement.scratch, ignore_errors=True)
-            channel, output, their_channel, their_output = _connections(ours, theirs)
-            rules = confinement.descriptor()
-            theirs.callback(os.close, rules)
-            store = [] if confinement.store is None else [confinement.store]
-            pid = self._request(confinement, [their_channel, their_output, rules, *store])
-            ours.pop_all()
-        # If the machine runs out of memory, a child is the cheapest thing to lose.
-        with suppress(OSError):
-            Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+        """A fresh child, which owns the confinement's scratch folder.
 
-        def release() -> None:
-            # A living parent keeps the id ours until we let it go. A dead one took its children with it.
-            if self.process.alive():
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
-            gone = select.poll()
-            gone.register(output, 0)
-            gone.poll(10_000)
-            self._finished.append(pid)
-            if confinement.scratch:
-                shutil.rmtree(confinement.scratch, ignore_errors=True)
+        A process forks one child at a time. A caller that has had to wait makes a copy of the parent, so
+        that later forks run side by side.
+        """
+        with self._changed:
+            waited = not self._idle
+            self._changed.wait_for(lambda: self._idle)
+            forker = self._idle.pop()
+            grow = waited and self._room > 0 and forker.process is self.process
+            self._room -= grow
+        try:
+            if grow:
+                self._forkers.append(copy := Forker(forker.fork(Confinement("none", forks=True))))
+                self._give_back(forker)
+                forker = copy
+            return forker.fork(confinement)
+        finally:
+            self._give_back(forker)
 
-        return Process(pid, channel, output, release, confinement.scratch)
+    def close(self) -> None:
+        for forker in reversed(self._forkers):
+            forker.process.close()
 
-    def _request(self, confinement: Confinement, descriptors: list[int]) -> int:
-        with self._lock:
-            request = confinement.pack(self._finished.popleft() if self._finished else 0, self._address_space)
-            try:
-                socket.send_fds(self.process.channel, [request], descriptors, socket.MSG_NOSIGNAL)
-                (pid,) = struct.unpack("=q", self.process.receive())
-            except (OSError, Died) as error:
-                raise Died(f"lost its warm parent: {error}", killed=True) from None
-        if pid < 0:
-            raise OSError("the system refuses to start another process")
-        return int(pid)
+    def _give_back(self, forker: Forker) -> None:
+        with self._changed:
+            # The parent itself always comes back, so that whoever waits learns of its death.
+            if forker.process is self.process or forker.process.alive():
+                self._idle.append(forker)
+                self._changed.notify()
+            else:
+                self._room += 1
 
 
 def _launch(
@@ -146,17 +138,6 @@ def _launch(
 
     with ThreadPoolExecutor(1) as thread:
         return thread.submit(launch).result()
-
-
-def _connections(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int, int, int]:
-    """A socket and an output pipe: our ends, then the worker's."""
-    channel, their_channel = socket.socketpair()
-    ours.enter_context(channel)
-    theirs.enter_context(their_channel)
-    output, their_output = os.pipe()
-    ours.callback(os.close, output)
-    theirs.callback(os.close, their_output)
-    return channel, output, their_channel.fileno(), their_output
 
 
 def spell_header(header: Header) -> str:

@@ -1,8 +1,9 @@
 """Keeps warm parents and their judges, within a memory budget."""
 
 import os
+import resource
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -20,7 +21,6 @@ from soundproof.lean.usage import OverLimit
 from soundproof.scheduler import Preparation
 from soundproof.text.lean import Header
 
-MAX_IDLE_GUESTS = 2
 MAX_IDLE_PARENTS = 64
 # A context's parent lives only as long as those that it was forked from, so each link holds memory.
 MAX_CHAIN = 8
@@ -82,6 +82,7 @@ class Warm:
         """Makes a fork of `base` the parent, and takes over what `held` keeps open for it."""
         parent = Parent(process, base.parent.modules, base.parent.library)
         self.size = max(parent.memory - base.parent.memory, 32 * MB)
+        held.callback(parent.close)
         self.started, self.held = parent, held.pop_all()
 
     def stop(self) -> None:
@@ -99,6 +100,8 @@ class Pool:
         self._scratch = ScratchSpace()
         self.unprimable: set[Start] = set()
         """Those whose indexes could not be built, which is too costly to try twice."""
+        self.caches: list[Callable[[], None]] = []
+        """Each frees further idle processes, when descriptors or processes run short."""
         self._warm: dict[Start, Warm] = {}  # Least recently used first.
         self._lock = threading.Lock()
 
@@ -137,7 +140,10 @@ class Pool:
     def fork(self, warm: Warm, limits: Limits, cancelled: Cancelled, store: int | None = None) -> Process:
         """A sandboxed fork, for the caller to close."""
         process = warm.parent.fork(Confinement(self.mode, self._scratch.new_folder(), limits, store))
-        process.watch(limits, cancelled)
+        with ExitStack() as on_failure:
+            on_failure.callback(process.close)
+            process.watch(limits, cancelled)
+            on_failure.pop_all()
         return process
 
     def child(
@@ -160,6 +166,18 @@ class Pool:
             if process.alive() and usage.private_memory(process.pid) < warm.parent.memory + _JUDGE_GROWTH:
                 warm.judges.append(process)
                 unless_kept.pop_all()
+
+    def shed(self) -> None:
+        """Frees descriptors by stopping idle processes, but for the parent that was used last."""
+        for clear in self.caches:
+            clear()
+        with self._lock:
+            idle = [self._warm.pop(key) for key, warm in list(self._warm.items())[:-1] if not warm.users]
+            judges = [warm.judges.pop() for warm in self._warm.values() for _ in range(len(warm.judges))]
+        for warm in idle:
+            warm.stop()
+        for judge in judges:
+            judge.close()
 
     def close(self) -> None:
         self._starter.close()
@@ -203,7 +221,7 @@ class Pool:
         if not start.context:
             resident = self._huge_pages and not warm.guest
             warm.started = self._starter.start(start.header, cancelled, resident=resident, guest=warm.guest)
-            warm.held.callback(warm.started.process.close)
+            warm.held.callback(warm.started.close)
             warm.size = warm.started.memory
             return
         if warm.chain or start.built:
@@ -253,17 +271,31 @@ class Pool:
             each.stop()
 
     def _surplus(self) -> list[Start]:
-        """Idle parents to stop, oldest first. The latest of the tasks' is kept whatever its size."""
+        """Idle parents to stop: guests first, then the tasks', each oldest first.
+
+        The latest of either kind is kept whatever its size.
+        """
         idle = [(key, warm) for key, warm in self._warm.items() if not warm.users]
         surplus = [key for key, warm in idle if not warm.started]
-        surplus += [key for key, warm in idle if warm.started and warm.guest][:-MAX_IDLE_GUESTS]
-        used = sum(warm.size for warm in self._warm.values() if not warm.guest)
-        of_tasks = [(key, warm) for key, warm in idle if warm.started and not warm.guest]
-        for index, (key, warm) in enumerate(of_tasks[:-1]):
-            if used > self.budget or len(of_tasks) - index > MAX_IDLE_PARENTS:
-                surplus.append(key)
-                used -= warm.size
+        guests = [key for key, warm in idle if warm.started and warm.guest]
+        of_tasks = [key for key, warm in idle if warm.started and not warm.guest]
+        most = min(MAX_IDLE_PARENTS, idle_processes())
+        for_tasks = sum(warm.size for warm in self._warm.values() if not warm.guest)
+        for_all = sum(warm.size for warm in self._warm.values())
+        for keys, used, count in (
+            (guests, for_all, len(guests) + len(of_tasks)),
+            (of_tasks, for_tasks, len(of_tasks)),
+        ):
+            for index, key in enumerate(keys[:-1]):
+                if used > self.budget or count - index > most:
+                    surplus.append(key)
+                    used -= self._warm[key].size
         return surplus
+
+
+def idle_processes() -> int:
+    """How many idle processes a cache may keep, at two descriptors each, beside the user's own files."""
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 16
 
 
 def _depth(start: Start) -> tuple[bool, int, bool]:

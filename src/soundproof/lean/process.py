@@ -1,4 +1,8 @@
-"""One worker process, seen from outside: frames in, frames out, under watch."""
+"""One worker process seen from outside: sending it requests, reading its replies and enforcing its limits.
+
+A frame is a size, a tag and that many bytes. Each request has a random tag which the worker repeats, so a
+reply to another request can never be taken for this one's.
+"""
 
 import json
 import os
@@ -7,7 +11,8 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Callable
+import weakref
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from pathlib import Path
@@ -20,20 +25,31 @@ from soundproof.lean.usage import Meter, OverLimit, Use
 
 Cancelled = Callable[[], bool]
 
-_SIZE = struct.Struct("=Q")
+_HEAD = struct.Struct("=Q8s")
 _SAMPLE_SECONDS = 0.05
+# A process that is still stopped after so many samples, each with a SIGCONT, is held by a debugger.
+_MAX_STOPPED_SAMPLES = 40
+# The signals that a sandboxed process can draw by what it does. It cannot send any.
+_OWN_SIGNALS = {
+    *(signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT, signal.SIGTRAP),
+    *(signal.SIGSYS, signal.SIGPIPE, signal.SIGXCPU, signal.SIGXFSZ, signal.SIGKILL),
+}
 
 
 class Died(Exception):
-    """A worker ended without answering. `killed` means by SIGKILL, which no sandboxed attempt can send."""
+    """A worker ended without answering.
 
-    def __init__(self, message: str, *, killed: bool = False) -> None:
+    `killed` means that it did not crash: someone else ended it, or the machine ran out of memory.
+    `from_outside` means that memory cannot have been the cause either.
+    """
+
+    def __init__(self, message: str, *, killed: bool = False, from_outside: bool = False) -> None:
         super().__init__(message)
-        self.killed = killed
+        self.killed, self.from_outside = killed or from_outside, from_outside
 
 
 class Process:
-    """`release` ends the process and frees what it held."""
+    """A worker's socket and output. `release` ends the process and frees what it held."""
 
     def __init__(
         self,
@@ -49,9 +65,12 @@ class Process:
         self._meter: Meter | None = None
         self._cancelled: Cancelled = lambda: False
         self._closed = False
+        self._tag = bytes(8)
+        self._stopped_samples = 0
         self._poll = select.poll()
         self._poll.register(channel, select.POLLIN)
         self._poll.register(output, select.POLLIN)
+        _processes.add(self)
 
     def watch(self, limits: Limits | None, cancelled: Cancelled = lambda: False) -> None:
         """Applies `limits` to what the process does from now on."""
@@ -64,21 +83,32 @@ class Process:
         """As of the latest look."""
         return self._meter.used if self._meter else Use()
 
-    def send(self, *frames: bytes | str | dict[str, object] | IO[bytes]) -> None:
-        """A file is sent whole, a piece at a time."""
+    def send(
+        self, *frames: bytes | str | dict[str, object] | IO[bytes], descriptors: Sequence[int] = ()
+    ) -> None:
+        """Starts a new request. A file is sent whole, a piece at a time."""
+        if self._closed:
+            raise Died("was closed", from_outside=True)
+        self._tag = os.urandom(8)
         parts = []
         for frame in frames:
             text = json.dumps(frame, ensure_ascii=False) if isinstance(frame, dict) else frame
             data = text.encode(errors="replace") if isinstance(text, str) else text
             if isinstance(data, bytes):
-                parts += [_SIZE.pack(len(data)), data]
+                parts += [_HEAD.pack(len(data), self._tag), data]
                 continue
-            self._write(b"".join([*parts, _SIZE.pack(data.seek(0, os.SEEK_END))]))
+            self._write(b"".join([*parts, _HEAD.pack(data.seek(0, os.SEEK_END), self._tag)]))
             parts = []
             data.seek(0)
             while piece := data.read(MB):
                 self._write(piece)
-        self._write(b"".join(parts))
+        rest = b"".join(parts)
+        if descriptors:
+            try:
+                rest = rest[socket.send_fds(self.channel, [rest], descriptors, socket.MSG_NOSIGNAL) :]
+            except ConnectionError:
+                raise self.death() from None
+        self._write(rest)
 
     def _write(self, data: bytes) -> None:
         left = memoryview(data)
@@ -102,7 +132,7 @@ class Process:
     def receive_into(self, write: Callable[[bytes], object], max_mb: int) -> None:
         """As `receive`, but passes the frame on as it arrives."""
         due = time.monotonic() + _SAMPLE_SECONDS
-        head, left = b"", _SIZE.size
+        head, left = b"", _HEAD.size
         while left:
             for descriptor, _ in self._poll.poll(1000 * _SAMPLE_SECONDS):
                 if descriptor == self._output:
@@ -110,11 +140,16 @@ class Process:
                     continue
                 piece = self._read_channel(left)
                 left -= len(piece)
-                if len(head) == _SIZE.size:
+                if len(head) == _HEAD.size:
                     write(piece)
                     continue
                 head += piece
-                if not left and (left := _SIZE.unpack(head)[0]) > max_mb * MB:
+                if left:
+                    continue
+                left, tag = _HEAD.unpack(head)
+                if tag != self._tag:
+                    raise Died("sent something that is not the reply to its request")
+                if left > max_mb * MB:
                     raise OverLimit(f"handed over more than {max_mb} MB")
             if time.monotonic() >= due:
                 self._sample()
@@ -156,13 +191,22 @@ class Process:
             return Died(f"disappeared. {said}".strip(), killed=True)
         number = status & 0x7F
         how = f"ended on signal {number}" if number else f"exited with status {status >> 8}"
-        return Died(f"{how}. {said}".strip(), killed=number == signal.SIGKILL)
+        sent = bool(number) and number not in _OWN_SIGNALS
+        return Died(f"{how}. {said}".strip(), killed=number == signal.SIGKILL, from_outside=sent)
+
+    def kill(self) -> None:
+        """Ends the process, but leaves closing it to its owner."""
+        self._signal(signal.SIGKILL)
 
     def close(self) -> None:
-        if self._closed:
-            return
+        if not self._closed:
+            self._closed = True
+            self._release()
+            self._let_go()
+
+    def _let_go(self) -> None:
+        _processes.discard(self)
         self._closed = True
-        self._release()
         self.channel.close()
         os.close(self._output)
 
@@ -174,7 +218,12 @@ class Process:
     def _sample(self) -> None:
         if self._cancelled():
             raise CancelledError
-        if self._meter:
+        self._stopped_samples = self._stopped_samples + 1 if usage.is_stopped(self.pid) else 0
+        if self._stopped_samples > _MAX_STOPPED_SAMPLES:
+            raise Died("was stopped from outside", from_outside=True)
+        if self._stopped_samples:
+            self._signal(signal.SIGCONT)
+        elif self._meter:
             self._meter.check(working=True)
 
     def _read_channel(self, wanted: int) -> bytes:
@@ -189,3 +238,15 @@ class Process:
         self._last_output = (self._last_output + chunk)[-1000:]
         if self._meter:
             self._meter.output += len(chunk)
+
+
+_processes: "weakref.WeakSet[Process]" = weakref.WeakSet()
+
+
+def _disown_workers() -> None:
+    """In a fork of the user's program, which must neither talk to our workers nor keep them alive."""
+    for process in list(_processes):
+        process._let_go()
+
+
+os.register_at_fork(after_in_child=_disown_workers)

@@ -43,6 +43,8 @@ class Confinement:
     limits: Limits | None = None
     store: int | None = None
     """A read-only descriptor for the attempt's compiled modules."""
+    forks: bool = False
+    """The child is a copy of its parent that serves forks too."""
 
     def descriptor(self) -> int:
         """The Landlock rules, or a placeholder in modes without them."""
@@ -61,8 +63,8 @@ class Confinement:
             file_size = self.limits.disk_mb * MB + 1
         program = b"" if self.mode == "none" else seccomp.program(open_files=self.mode != "user")
         return struct.pack(
-            "=7Q2048s1023sx",
-            *(finished_child, _LAYERS[self.mode], cpu, address_space, file_size, _UNUSED_USER),
+            "=8Q2048s1023sx",
+            *(finished_child, self.forks, _LAYERS[self.mode], cpu, address_space, file_size, _UNUSED_USER),
             *(len(program) // 8, program, os.fsencode(self.scratch or "")),
         )
 

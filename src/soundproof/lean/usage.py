@@ -54,11 +54,11 @@ class Use:
 
 
 def _read(path: str) -> str:
-    """Empty for a process that has gone."""
+    """Empty for a process that has gone. A lack of descriptors raises, or it would read as no use."""
     try:
         with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (this runs for every attempt)
             return file.read(8192).decode(errors="replace")
-    except OSError:
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
         return ""
 
 
@@ -92,14 +92,20 @@ def exit_status(pid: int) -> int | None:
     return int(fields[49]) if len(fields) > 49 else None
 
 
+def is_stopped(pid: int) -> bool:
+    with suppress(OSError):
+        return _stat(f"/proc/{pid}/stat")[:1] in (["T"], ["t"])
+    return False
+
+
 class Meter:
     """Measures one piece of work, from its creation on. Time spent waiting for a CPU is never counted."""
 
     def __init__(self, pid: int, limits: Limits, scratch: Path | None, memory_before: int) -> None:
         self._pid, self._limits, self._scratch, self._memory_before = pid, limits, scratch, memory_before
-        self._started = self._sampled = time.monotonic()
+        self._sampled = time.monotonic()
         self._cpu_before = self._cpu(_stat(f"/proc/{pid}/stat"))
-        self._asleep = 0.0
+        self._asleep = self._watched = 0.0
         self.output = 0
         self.used = Use()
 
@@ -108,10 +114,10 @@ class Meter:
         limits, now = self._limits, time.monotonic()
         fields = _stat(f"/proc/{self._pid}/stat")
         if working:
-            if self._sleeping():
-                # A long gap means that we were held up, not the child.
-                self._asleep += min(now - self._sampled, 1)
-            self._sampled = now
+            # A long gap means that we were held up, not the child.
+            gap, self._sampled = min(now - self._sampled, 1), now
+            self._watched += gap
+            self._asleep += gap * self._sleeping()
         cpu = max(self._cpu(fields) - self._cpu_before, self.used.cpu)
         memory = max(private_memory(self._pid) - self._memory_before, 0)
         self.used = Use(cpu, memory, self.output, self._disk(), self._asleep)
@@ -120,18 +126,27 @@ class Meter:
             raise OverLimit(f"started more than {MAX_THREADS} threads")
         if not working:
             return
-        if now - self._started > (patience := 50 * limits.timeout + 600):
+        # This ends a child that is awake at every sample and asleep between them.
+        patience = 50 * limits.timeout + 600
+        if self._watched > patience and self._watched - self._waited_for_a_cpu() > patience:
             raise OverLimit(f"did not finish in {patience:g} s")
 
     @staticmethod
     def _cpu(fields: list[str]) -> float:
         return (int(fields[11]) + int(fields[12])) / _TICKS if fields else 0
 
-    def _sleeping(self) -> bool:
+    def _threads(self, file: str) -> list[str]:
         with suppress(OSError):
-            threads = os.listdir(f"/proc/{self._pid}/task")  # noqa: PTH208
-            return all(_stat(f"/proc/{self._pid}/task/{t}/stat")[:1] in (["S"], ["Z"]) for t in threads)
-        return False
+            folder = f"/proc/{self._pid}/task"
+            return [f"{folder}/{thread}/{file}" for thread in os.listdir(folder)]  # noqa: PTH208
+        return []
+
+    def _sleeping(self) -> bool:
+        return {state for file in self._threads("stat") for state in _stat(file)[:1]} - {"Z"} == {"S"}
+
+    def _waited_for_a_cpu(self) -> float:
+        waits = (wait for file in self._threads("schedstat") for wait in _read(file).split()[1:2])
+        return max(map(int, waits), default=0) / 1e9
 
     def _disk(self) -> int:
         if self._scratch is None:

@@ -17,8 +17,8 @@ from soundproof.lean.parent import ImportFailed
 from soundproof.lean.pool import Pool, Start
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.report import EMPTY_HAND_OVER
+from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
 from soundproof.lean.sandbox import MB
-from soundproof.lean.tries import Tries
 from soundproof.lean.usage import OverLimit
 from soundproof.text.lean import Header, Import, split_header
 
@@ -54,27 +54,32 @@ class SnippetChecker:
         if len(source.encode(errors="replace")) > limits.attempt_mb * MB:
             return Checked.refused(f"the snippet is longer than {limits.attempt_mb} MB")
         header, text = split_header(source)
-        for _ in (tries := Tries(self._pool.mode)):
-            try:
-                disk.require_room()
-                checked = self._run(self._shared(header, cancelled), text, limits, strict, cancelled)
-                if checked.transcript and checked.transcript.failed:
-                    said = " ".join(each.data for each in checked.transcript.messages)
-                    disk.excuse_failure(said, limits.disk_mb)
-                return checked
-            except disk.DiskFull as error:
-                return Checked(error=str(error))
-            except ImportFailed as error:
-                return Checked.refused(str(error))
-            except OSError as error:
-                return Checked(error=f"a worker could not be started: {error}")
-            except Died as error:
-                tries.note(death := error)
-        with suppress(ImportFailed, Died, OSError):
-            good = self._run(self._shared(header, cancelled), _KNOWN_GOOD, self._limits, strict, cancelled)
-            if good.transcript and not good.transcript.failed:
-                return Checked.refused(f"the process checking this snippet {death}")
-        return Checked(error=f"a worker {death}")
+
+        def work() -> Checked:
+            disk.require_room()
+            checked = self._run(self._shared(header, cancelled), text, limits, strict, cancelled)
+            if checked.transcript and checked.transcript.failed:
+                disk.excuse_failure(
+                    " ".join(each.data for each in checked.transcript.messages), limits.disk_mb
+                )
+            return checked
+
+        def in_order() -> bool:
+            with suppress(ImportFailed, Died, OSError):
+                good = self._run(
+                    self._shared(header, cancelled), _KNOWN_GOOD, self._limits, strict, cancelled
+                )
+                return bool(good.transcript and not good.transcript.failed)
+            return False
+
+        try:
+            return LeanRunner(self._pool).retry(work, cancelled, in_order)
+        except ImportFailed as error:
+            return Checked.refused(str(error))
+        except JobCrashed as death:
+            return Checked.refused(f"the process checking this snippet {death}")
+        except (WorkerLost, disk.DiskFull) as error:
+            return Checked(error=str(error))
 
     def _shared(self, header: Header, cancelled: Cancelled) -> Header:
         """As on Kimina's server, any part of Mathlib stands for all of it, so such files share a parent."""

@@ -7,7 +7,10 @@
 #include "store.h"
 
 /* A parent opens few files, all below `OWN_DESCRIPTORS`. */
-enum { CHANNEL = 0, OWN_DESCRIPTORS = 64, F_DUPFD = 0 };
+enum { CHANNEL = 0, OWN_DESCRIPTORS = 24, F_DUPFD = 0 };
+
+/* Each frame begins with this. A reply repeats the tag of the last frame received. */
+static struct { uint64_t size, tag; } head;
 
 static lean_obj_res done(void) { return lean_io_result_mk_ok(lean_box(0)); }
 
@@ -23,17 +26,20 @@ static void transfer(long call, void *data, size_t size) {
 }
 
 lean_obj_res soundproof_receive(void) {
-  uint64_t size;
-  transfer(SYS_read, &size, sizeof size);
-  lean_object *frame = lean_alloc_sarray(1, size, size);
-  transfer(SYS_read, lean_sarray_cptr(frame), size);
+  transfer(SYS_read, &head, sizeof head);
+  lean_object *frame = lean_alloc_sarray(1, head.size, head.size);
+  transfer(SYS_read, lean_sarray_cptr(frame), head.size);
   return lean_io_result_mk_ok(frame);
 }
 
+static void send_frame(void *data, size_t size) {
+  head.size = size;
+  transfer(SYS_write, &head, sizeof head);
+  transfer(SYS_write, data, size);
+}
+
 lean_obj_res soundproof_send(b_lean_obj_arg frame) {
-  uint64_t size = lean_sarray_size(frame);
-  transfer(SYS_write, &size, sizeof size);
-  transfer(SYS_write, lean_sarray_cptr(frame), size);
+  send_frame(lean_sarray_cptr(frame), lean_sarray_size(frame));
   return done();
 }
 
@@ -55,7 +61,7 @@ lean_obj_res soundproof_start(void) {
 /* A request comes with the child's socket, its output, its Landlock rules and perhaps a store. Gives their number. */
 static int receive_request(struct Confinement *confinement, int descriptors[4]) {
   struct { size_t length; int level, type, descriptors[4]; } control = {0};
-  struct { void *data; size_t size; } buffer = {confinement, 1};
+  struct { void *data; size_t size; } buffer = {&head, 1};
   struct {
     void *name; unsigned name_length; void *buffers; size_t count; void *control; size_t length; int flags;
   } message = {NULL, 0, &buffer, 1, &control, sizeof control, 0};
@@ -64,7 +70,8 @@ static int receive_request(struct Confinement *confinement, int descriptors[4]) 
   while (received < 0 && errno == EINTR);
   int count = ((long)control.length - 16) / (long)sizeof(int);
   if (received != 1 || count < 3 || count > 4) _exit(0);
-  transfer(SYS_read, (char *)confinement + 1, sizeof *confinement - 1);
+  transfer(SYS_read, (char *)&head + 1, sizeof head - 1);
+  transfer(SYS_read, confinement, sizeof *confinement);
   /* Out of the way: at a fork libuv closes the numbers of a pipe that a context's parent no longer has. */
   for (int i = 0; i < count; i++) {
     descriptors[i] = SYSCALL(fcntl, control.descriptors[i], F_DUPFD, OWN_DESCRIPTORS);
@@ -86,8 +93,6 @@ static void become_child(struct Confinement *confinement, int descriptors[4], in
     SYSCALL(close, descriptors[3]);
   }
   confine(confinement, descriptors[2], parent);
-  /* One number everywhere, since a verdict can depend on the number of threads. */
-  lean_init_task_manager_using(2);
 }
 
 lean_obj_res soundproof_serve_forks(void) {
@@ -99,12 +104,16 @@ lean_obj_res soundproof_serve_forks(void) {
     int descriptors[4], count = receive_request(&confinement, descriptors);
     if (confinement.finished_child) SYSCALL(wait4, confinement.finished_child, 0, 0, 0);
     int64_t child = fork();
-    if (child == 0) {
-      become_child(&confinement, descriptors, count, parent);
-      return done();
+    if (child != 0) {
+      for (int i = 0; i < count; i++) SYSCALL(close, descriptors[i]);
+      send_frame(&child, sizeof child);
+      continue;
     }
-    for (int i = 0; i < count; i++) SYSCALL(close, descriptors[i]);
-    uint64_t frame[2] = {sizeof child, child};
-    transfer(SYS_write, frame, sizeof frame);
+    become_child(&confinement, descriptors, count, parent);
+    if (!confinement.forks) break;
+    parent = SYSCALL(getpid, 0);
   }
+  /* One number everywhere, since a verdict can depend on the number of threads. */
+  lean_init_task_manager_using(2);
+  return done();
 }
