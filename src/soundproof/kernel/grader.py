@@ -71,6 +71,8 @@ class KernelGrader:
 
         Attempts of one `episode` share a prover. If that succeeds, a fresh one must too, `for_reward`.
         """
+        # Feedback is made without the hidden answers, so nothing that a policy sees can depend on them.
+        task = task if for_reward else task.without_hidden_answers()
         trial = Trial(
             self.pool,
             self.project,
@@ -82,7 +84,7 @@ class KernelGrader:
             attempt.files,
             for_reward=for_reward,
         )
-        kept = nullcontext() if episode is None else self._episodes.use((episode, task.id, task.digest()))
+        kept = nullcontext() if episode is None else self._episodes.use(_key(episode, task))
         with trial.timing("total"), self._cores.own(), kept as trial.episode:
             outcome = self._with_room(trial, appraise)
         if outcome.reason is None:
@@ -95,12 +97,11 @@ class KernelGrader:
                 status = "accepted" if outcome.reward == 1 else "partial"
                 paid = {"status": status, "reward": float(outcome.reward), "milestones": outcome.milestones}
                 verdict = verdict.model_copy(update=paid)
-        warnings = outcome.warnings + tuple(
-            f"task {task.id}: the hole `{name}` has no constraint, so restating the question can fill it"
-            for name in task.definition_names
-            if name not in task.hole_constraints
-        )
-        evidence = {"diagnostics": outcome.diagnostics, "warnings": warnings, "timings": trial.timings}
+        evidence = {
+            "diagnostics": outcome.diagnostics,
+            "warnings": outcome.warnings,
+            "timings": trial.timings,
+        }
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
 
     def versions(self) -> dict[str, str]:
@@ -128,7 +129,7 @@ class KernelGrader:
         return True
 
     def end_episode(self, episode: str, task: Task) -> None:
-        self._episodes.end((episode, task.id, task.digest()))
+        self._episodes.end(_key(episode, task))
 
     def close(self) -> None:
         self._episodes.clear()
@@ -230,3 +231,7 @@ class KernelGrader:
             return self.runner.retry(work, good.cancelled)
         except (BrokenTask, JobCrashed, WorkerLost):
             return False
+
+
+def _key(episode: str, task: Task) -> tuple[str, ...]:
+    return episode, task.id, task.without_hidden_answers().digest()

@@ -93,7 +93,7 @@ class Warm:
 
 class Pool:
     def __init__(self, program: Path, project: Project, mode: Mode, budget: int | None = None) -> None:
-        self.mode, self.project = mode, project
+        self.program, self.mode, self.project = program, mode, project
         self.budget = _machine_memory() // 4 if budget is None else budget
         self._starter = Starter(program, project, room=self.budget // 4)
         self._huge_pages = self.budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
