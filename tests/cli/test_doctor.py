@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import lean_rig as rig
@@ -7,7 +8,7 @@ from typer.testing import CliRunner
 
 from soundproof.cli import app
 from soundproof.core.errors import SetupError
-from soundproof.kernel import trial
+from soundproof.kernel import conformance, trial
 from soundproof.lean import advisories, build, landlock, sandbox, toolchain
 from soundproof.lean.advisories import Advisory
 from soundproof.lean.install import MANAGED_VERSION
@@ -76,6 +77,17 @@ def test_modes_are_really_tried(monkeypatch):
 def test_a_grader_that_gives_wrong_verdicts_fails(monkeypatch, reason):
     monkeypatch.setattr(trial.Trial, "run", lambda *_: trial.Outcome(reason))
     assert "the test proof" in findings(3)["grading"]["detail"]
+
+
+def test_the_full_check_tells_a_wrong_verdict_from_a_case_for_another_lean(monkeypatch, tmp_path):
+    for name in ("right", "wrong-accept", "other-lean"):
+        shutil.copytree(conformance.CASES / "plain", tmp_path / name)
+    (tmp_path / "wrong-accept/expected.json").write_text('{"status": "rejected", "reasons": ["sorry"]}')
+    (tmp_path / "other-lean/Solution.lean").write_text("theorem goal : True := Nat.nameFromAnotherVersion")
+    monkeypatch.setattr(conformance, "CASES", tmp_path)
+    found = findings(3, "--full")["conformance"]
+    assert (found["passed"], found["skipped"]) == (1, ["other-lean"])
+    assert found["failed"] == {"wrong-accept": "expected sorry, got accepted."}
 
 
 def test_a_worker_that_does_not_build_or_start(monkeypatch):

@@ -1,46 +1,49 @@
-"""Every folder of `tests/cases`. Adding a case takes no code.
+"""Every conformance case, on whichever Lean the tests run with."""
 
-A case is `Challenge.lean`, `Solution.lean`, `config.json` (Comparator's, plus any field of a task) and
-`expected.json`: a `status`, the `reasons` that are right, and `needs_limits` if only a limit ends it.
-"""
-
-import json
-from pathlib import Path
-
+import lean_rig as rig
 import pytest
 
-from soundproof import Attempt, Engine, Task
+from soundproof import Engine, Verdict
+from soundproof.core.reason import Reason
+from soundproof.kernel.conformance import conformance_cases
+from soundproof.lean.build import unavailable_roles
+from soundproof.lean.install import MANAGED_VERSION
 
-CASES = sorted(folder for folder in (Path(__file__).parents[1] / "cases").iterdir() if folder.is_dir())
-SHORT_LIMITS = {"timeout": 1, "memory_mb": 512}
-
-
-def read(case, name):
-    return (case / name).read_bytes().decode()
-
-
-def task_of(case):
-    config = json.loads(read(case, "config.json"))
-    if json.loads(read(case, "expected.json")).get("needs_limits"):
-        config.setdefault("limits", SHORT_LIMITS)
-    return Task(id=case.name, kind="lean", challenge=read(case, "Challenge.lean"), **config)
+CASES = {case.task.id: case for case in conformance_cases()}
 
 
 @pytest.fixture(scope="module")
 def verdicts(request):
     """A future for each selected case, all queued at once."""
-    cases = [item.callspec.params["case"] for item in request.session.items if item.path == request.path]
-    with Engine(map(task_of, cases)) as engine:
+    items = [item for item in request.session.items if item.path == request.path]
+    names = [item.callspec.params["name"] for item in items if item.originalname == "test_case"]
+    with Engine(CASES[name].task for name in names) as engine:
         engine.start()
-        yield {
-            case: engine.submit(Attempt(task_id=case.name, proof=read(case, "Solution.lean")))
-            for case in cases
-        }
+        yield {name: engine.submit(CASES[name].attempt) for name in names}
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_case(case, verdicts):
-    expected, verdict = json.loads(read(case, "expected.json")), verdicts[case].result()
-    assert verdict.status == expected["status"], f"{verdict.reason}: {verdict.message}"
-    assert verdict.reason in expected.get("reasons", [None]), verdict.message
+@pytest.mark.parametrize("name", CASES)
+def test_case(name, verdicts):
+    case, verdict = CASES[name], verdicts[name].result()
+    if case.mismatch(verdict) and rig.project().toolchain.version != MANAGED_VERSION:
+        if case.attempt.files and "module" in unavailable_roles(rig.worker()):
+            assert verdict.reward is None
+            return
+        if case.is_excused(verdict, rig.project()):
+            pytest.skip("plain Lean of this version refuses the case too")
+    assert case.mismatch(verdict) is None
     assert bool(verdict.message) == (verdict.status != "accepted")
+
+
+@pytest.mark.parametrize(
+    ("case", "reason", "excused"),
+    [
+        ("plain", Reason.COMPILE_ERROR, False),
+        ("plain", Reason.BROKEN_TASK, False),
+        ("wrong-proof", Reason.COMPILE_ERROR, True),
+        ("wrong-proof", Reason.SORRY, False),
+    ],
+)
+def test_only_what_plain_lean_refuses_too_is_excused(case, reason, excused):
+    verdict = Verdict.failed(CASES[case].attempt, reason, "")
+    assert CASES[case].is_excused(verdict, rig.project()) is excused

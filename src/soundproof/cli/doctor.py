@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Container
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -43,18 +44,21 @@ class Check:
 def doctor(
     project: options.Project = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the findings as JSON.")] = False,
+    full: Annotated[
+        bool, typer.Option("--full", help="Also grade the conformance cases: proofs and known cheats.")
+    ] = False,
 ) -> None:
     """Test the toolchain and the sandbox. Exits 0 if proofs can be graded here and 3 if not."""
-    report = examine(project)
+    report = examine(project, full=full)
     say(json.dumps(report, indent=2) if as_json else _describe(report))
     raise typer.Exit(0 if report["ok"] else 3)
 
 
-def examine(directory: Path | None) -> dict[str, Any]:
+def examine(directory: Path | None, *, full: bool = False) -> dict[str, Any]:
     """The findings as JSON data. A step that an earlier failure kept from being tried is `None`."""
     report: dict[str, Any] = {"ok": False}
     report |= dict.fromkeys(("toolchain", "cache", "worker", "sandbox", "mode", "grading", "known_bugs"))
-    report["native"] = None
+    report |= dict.fromkeys(("native", "tools", *["conformance"] * full))
     try:
         project = _load_without_installing(directory)
     except SetupError as error:
@@ -64,6 +68,9 @@ def examine(directory: Path | None) -> dict[str, Any]:
         report |= _examine_toolchain(project.toolchain)
         report["native"] = _examine_native(project)
         report |= _examine_worker(project)
+        if full and report["ok"]:
+            report["conformance"] = _examine_conformance(project, report["mode"], report["tools"]["missing"])
+            report["ok"] = report["conformance"]["ok"]
     report["cache"] = _examine_cache()
     return report
 
@@ -146,7 +153,45 @@ def _examine_worker(project: Project) -> dict[str, Any]:
     mode = next((each for each in SAFE_MODES if not faults[each]), None)
     grading = _try_grading(project, mode) if mode else Check(False, "no sandbox works by default", ADVICE)
     worker = asdict(Check(True, str(program)))
-    return {"ok": grading.ok, "worker": worker, "sandbox": sandbox, "mode": mode, "grading": asdict(grading)}
+    found = {"worker": worker, "tools": _examine_tools(program), "sandbox": sandbox, "mode": mode}
+    return found | {"ok": grading.ok, "grading": asdict(grading)}
+
+
+def _examine_tools(program: Path) -> dict[str, Any]:
+    """Single files are graded without the optional tools, so this has no bearing on the exit status."""
+    from soundproof.lean.build import unavailable_roles
+    from soundproof.lean.install import MANAGED_VERSION
+
+    missing = unavailable_roles(program)
+    causes = [f"`{role}` is off: {' '.join(cause.splitlines()[:2])}" for role, cause in missing.items()]
+    advice = f"Features that need these tools are refused. All of them work with Lean {MANAGED_VERSION}."
+    check = (
+        Check(False, "\n".join(causes), advice) if missing else Check(True, "every optional tool compiles")
+    )
+    return asdict(check) | {"missing": missing}
+
+
+def _examine_conformance(project: Project, mode: Mode, missing_tools: Container[str]) -> dict[str, Any]:
+    from soundproof.engine import Engine
+    from soundproof.kernel.conformance import conformance_cases
+
+    cases = conformance_cases(project)
+    skipped = [case.task.id for case in cases if case.attempt.files and "module" in missing_tools]
+    tried, failed = [case for case in cases if case.task.id not in skipped], {}
+    say(f"Grading {len(tried)} conformance cases...", err=True)
+    with Engine([case.task for case in tried], project=project.root, sandbox=mode) as engine:
+        for case, future in [(case, engine.submit(case.attempt)) for case in tried]:
+            if mismatch := case.mismatch(verdict := future.result()):
+                if case.is_excused(verdict, project):
+                    skipped.append(case.task.id)
+                else:
+                    failed[case.task.id] = mismatch
+    passed = len(cases) - len(skipped) - len(failed)
+    lines = [f"{passed} cases pass, {len(failed)} fail, and {len(skipped)} do not apply to this Lean"]
+    lines += [f"{name}: {mismatch.splitlines()[0]}" for name, mismatch in failed.items()]
+    advice = "Do not train on this toolchain's verdicts. Report the output of `doctor --full --json`."
+    check = Check(not failed, "\n".join(lines), advice if failed else "")
+    return asdict(check) | {"passed": passed, "failed": failed, "skipped": skipped}
 
 
 def _try_grading(project: Project, mode: Mode) -> Check:
@@ -169,10 +214,11 @@ def _try_grading(project: Project, mode: Mode) -> Check:
 
 
 def _describe(report: dict[str, Any]) -> str:
-    checks = {name: report[name] for name in ("toolchain", "cache", "worker", "native")}
+    checks = {name: report[name] for name in ("toolchain", "cache", "worker", "tools", "native")}
     checks |= {f"sandbox {mode}": check for mode, check in (report["sandbox"] or {}).items()}
+    checks |= {name: report[name] for name in ("grading", "conformance") if name in report}
     lines = []
-    for name, check in (checks | {"grading": report["grading"]}).items():
+    for name, check in checks.items():
         if check is None:
             lines.append(f"{'--':4}{name:20}not tried")
             continue

@@ -1,0 +1,1 @@
+theorem goal (n : Nat) : n + n = 2 * n := sorry

@@ -1,0 +1,7 @@
+def twice (n : Nat) : Nat := n + n
+
+@[simp] theorem twice_eq (n : Nat) : twice n = 2 * n := by
+  unfold twice
+  omega
+
+macro "unfold_twice" : tactic => `(tactic| simp)
