@@ -16,7 +16,7 @@ from soundproof.lab.validity.rows import last_theorem, read_labelled
 from soundproof.text.lean.challenge import value_start
 from soundproof.text.lean.lexer import mask, normalise
 from soundproof.validity.grader import Predictor
-from soundproof.validity.screen import SKIPPED, cut_for
+from soundproof.validity.screen import cut_for
 
 RATES = (0.005, 0.01, 0.02, 0.05, 0.1, 0.2)
 LIVE_RATE = 0.05
@@ -115,7 +115,7 @@ def live(folder, rows, count, audit):
     accepted = [sum(each.reward == 1 for each in side) for side in verdicts]
     print(
         f"\nLive, at a miss rate of {LIVE_RATE:.0%}: {len(attempts):,} attempts at {len(tasks):,} tasks, "
-        f"{sum(each.reason == SKIPPED for each in verdicts[1]):,} skipped, "
+        f"{sum(each.reason == 'screened' for each in verdicts[1]):,} skipped, "
         f"{sum(each.reward is None for each in verdicts[0]):,} nulls, {accepted[0] - accepted[1]:,} of "
         f"{accepted[0]:,} accepted proofs lost, {1 - seconds[1] / seconds[0]:.1%} of the time saved."
     )

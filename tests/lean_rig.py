@@ -90,7 +90,7 @@ def wait_for(find):
 
 def pool_of(engine):
     engine.start()
-    return engine._kernel.pool
+    return engine.kernel_grader().pool
 
 
 def warm_of(engine, task_id="t"):

@@ -160,7 +160,7 @@ def test_one_worker_imports_while_the_other_grades(engine, importing):
     cold = [engine.submit(rig.attempt(task_id=name)) for name in ("cold", "cold too")]
     snippet = engine.submit_snippet(COLD + rig.PROOF, 60)
     for _ in range(2):
-        rig.wait_for(lambda: engine._threads._postponed == 3)
+        rig.wait_for(lambda: engine._backends.lean.get().scheduler._postponed == 3)
         rig.assert_accepted(engine.submit(rig.attempt()).result(PATIENCE))
     assert first.cancel()
     importing.opened.set()
@@ -171,8 +171,11 @@ def test_one_worker_imports_while_the_other_grades(engine, importing):
 
 def test_the_engine_knows_which_attempts_are_warm(engine):
     other = rig.task("other", f"import Std.Data.TreeMap\n{rig.CHALLENGE}")
-    warm = engine._warm_headers()
-    assert [engine._task_header(task) in warm for task in (TASKS[0], other)] == [True, False]
+    warm = engine._backends.lean.get().warm_headers()
+    assert [engine._backends.lean.get().header_of(task) in warm for task in (TASKS[0], other)] == [
+        True,
+        False,
+    ]
 
 
 def test_closing_ends_attempts_that_wait_for_an_import(importing):
@@ -181,8 +184,8 @@ def test_closing_ends_attempts_that_wait_for_an_import(importing):
         engine.start()
         importing.opened.clear()
         waiting = [engine.submit(rig.attempt()) for _ in range(3)]
-        rig.wait_for(lambda: engine._threads._postponed == 2)
-        engine._closed = True
+        rig.wait_for(lambda: engine._backends.lean.get().scheduler._postponed == 2)
+        engine._backends.lean.get().closed = True
         importing.opened.set()
     assert all(each.done() for each in waiting)
     assert sum(each.cancelled() for each in waiting) >= 2

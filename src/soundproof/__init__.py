@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from soundproof.connect import Grader, connect
+from soundproof.connect import connect
 from soundproof.core.errors import InputError, SetupError, SoundproofError
 from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, HoleConstraint, Limits, Milestone, Task
@@ -13,6 +13,7 @@ from soundproof.engine import Engine
 from soundproof.rows import write_values
 from soundproof.rubric import Judge, Panel
 from soundproof.session.feedback import Feedback
+from soundproof.session.grader import Grader
 from soundproof.tasks import load_attempts, load_tasks, load_verdicts
 from soundproof.validity.screen import Screen
 

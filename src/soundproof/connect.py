@@ -5,55 +5,17 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any
 
 from soundproof.core.errors import InputError
-from soundproof.core.task import Attempt, Task
-from soundproof.core.verdict import Verdict
+from soundproof.core.task import Task
 from soundproof.engine import Engine
-from soundproof.grading import Grading
-from soundproof.rubric import Secrets
-from soundproof.session.feedback import Feedback
+from soundproof.session.grader import Grader
 from soundproof.tasks import load_tasks
 
 _CLIENT_OPTIONS = frozenset({"token", "in_flight", "patience"})
 _URL = re.compile(r"\s*[a-zA-Z][\w+.-]*://")
 _BARE_ADDRESS = re.compile(r"[\w.\[\]:-]+:\d+/?")
-
-
-@runtime_checkable
-class Grader(Protocol):
-    """What `Engine` and `Client` have in common."""
-
-    @property
-    def tasks(self) -> Mapping[str, Task]: ...
-    @property
-    def capacity(self) -> int: ...
-    def prompt(self, task_id: str) -> str: ...
-    def start(self) -> None: ...
-    def submit(
-        self, attempt: Attempt, *, secrets: Secrets | None = None, strict: bool = False
-    ) -> Future[Verdict]: ...
-    def grade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict: ...
-    def grade_many(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
-    ) -> list[Verdict]: ...
-    def first_accepted(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None
-    ) -> Verdict | None: ...
-    def check(self, attempt: Attempt, *, episode: str | None = None) -> Feedback: ...
-    async def agrade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict: ...
-    async def agrade_many(
-        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
-    ) -> list[Verdict]: ...
-    async def acheck(self, attempt: Attempt, *, episode: str | None = None) -> Feedback: ...
-    def close(self) -> None: ...
-    def __enter__(self) -> Self: ...
-    def __exit__(self, *exception: object) -> None: ...
-    async def __aenter__(self) -> Self: ...
-    async def __aexit__(self, *exception: object) -> None: ...
-
 
 Source = str | os.PathLike[str] | Iterable[Task] | Mapping[str, Task] | Grader
 
@@ -64,8 +26,7 @@ def connect(source: Source, **options: Any) -> Grader:
     `options` are those of the class that is made. One that is `None` is left out.
     """
     given = {name: value for name, value in options.items() if value is not None}
-    # The first test spares a client the requests that a look at its properties would make.
-    if isinstance(source, Grading | Grader):
+    if isinstance(source, Grader):
         _refuse(given, "a grader that is already made takes no options")
         return source
     if isinstance(source, str) and (_URL.match(source) or _is_bare_address(source)):

@@ -4,17 +4,28 @@ from __future__ import annotations
 
 import heapq
 import itertools
+import logging
+import os
 import threading
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from soundproof.core.backend import Options
+from soundproof.core.errors import SoundproofError
+from soundproof.core.futures import cancellable, settle
+from soundproof.core.reason import Reason
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
+
 T = TypeVar("T")
+Cancelled = Callable[[], bool]
 
 MAX_OVERTAKES = 32
 # What a job waited for may be gone again when its turn comes. In the end it keeps its worker and waits.
@@ -22,6 +33,7 @@ MAX_POSTPONEMENTS = 8
 
 _client: ContextVar[Hashable] = ContextVar("client", default=None)
 _worker = threading.local()
+_log = logging.getLogger("soundproof")
 
 
 @contextmanager
@@ -35,7 +47,13 @@ def on_behalf_of(client: Hashable) -> Iterator[None]:
 
 
 def current_client() -> Hashable:
+    """The client named by the innermost `on_behalf_of`, or `None`."""
     return _client.get()
+
+
+def cpu_count() -> int:
+    """How many CPUs this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Preparation:
@@ -145,15 +163,17 @@ class Scheduler:
             for _ in range(workers - self._threads if self._backlogs else 0):
                 self._start_thread()
 
-    def shutdown(self) -> None:
-        """Returns once every job has ended."""
+    def shutdown(self, timeout: float | None = None) -> bool:
+        """Waits for every job to end, and says whether they did within `timeout` seconds."""
         if getattr(_worker, "scheduler", None) is self:
             raise RuntimeError("a worker cannot wait for itself")
         with self._changed:
             # Ctrl-C in `submit` can leave a job without a thread.
             if self._backlogs and not self._running:
                 self._start_thread()
-            self._changed.wait_for(lambda: not (self._backlogs or self._running or self._postponed))
+            return self._changed.wait_for(
+                lambda: not (self._backlogs or self._running or self._postponed), timeout
+            )
 
     def _queue(self, job: _Job) -> None:
         if backlog := self._backlogs.get(job.client):
@@ -219,3 +239,59 @@ def _run(job: _Job) -> Preparation | None:
     else:
         job.future.set_result(result)
     return None
+
+
+class ScheduledBackend(ABC):
+    """A `Backend` made from a blocking `grade`, which a scheduler runs on `workers` attempts at once."""
+
+    def __init__(self, workers: int) -> None:
+        self.workers = workers
+        self.scheduler = Scheduler(workers, self.warm_headers)
+        self.closed = False
+
+    @abstractmethod
+    def grade(self, task: Task, attempt: Attempt, options: Options, cancelled: Cancelled) -> Verdict:
+        """Grades in the calling thread. Raises `CancelledError` soon after `cancelled()` turns true."""
+
+    def header_of(self, task: Task) -> Hashable:
+        """What a task's attempts need loaded. Those whose header is among `warm_headers` go first."""
+        return None
+
+    def warm_headers(self) -> Container[Hashable]:
+        return ()
+
+    def submit(self, task: Task, attempt: Attempt, options: Options) -> Future[Verdict]:
+        return self.queue(task, attempt, partial(self.grade, task, attempt, options))
+
+    def queue(self, task: Task, attempt: Attempt, grade: Callable[[Cancelled], Verdict]) -> Future[Verdict]:
+        """As `submit`, with another function in place of `grade`."""
+        future: Future[Verdict] = cancellable()
+
+        def cancelled() -> bool:
+            return self.closed or future.cancelled()
+
+        def run() -> Verdict:
+            if not cancelled():
+                verdict = or_fault(attempt, partial(grade, cancelled))
+                # Closing may have killed the worker, which says nothing of the attempt.
+                if not cancelled():
+                    return verdict
+            raise CancelledError
+
+        self.scheduler.submit(partial(settle, future, run), self.header_of(task))
+        return future
+
+    def close(self) -> None:
+        self.closed = True
+        self.scheduler.shutdown()
+
+
+def or_fault(attempt: Attempt, grade: Callable[[], T]) -> T | Verdict:
+    """What `grade` gives. A bug in it is logged, and costs this one attempt a null."""
+    try:
+        return grade()
+    except (SoundproofError, CancelledError):
+        raise
+    except Exception as error:
+        _log.exception("A fault in the grader, on task %r", attempt.task_id)
+        return Verdict.failed(attempt, Reason.GRADER_FAULT, f"internal {type(error).__name__}")

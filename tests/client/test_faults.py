@@ -14,7 +14,7 @@ from serving import eventually
 
 from soundproof import Attempt, Client, InputError, SoundproofError
 from soundproof.client import link
-from soundproof.client.http import Answer, proxy_for
+from soundproof.client.http import HttpAnswer, proxy_for
 
 TOKEN = "token-stoat"
 ACCEPTED = 200, {"verdicts": [{"task_id": "t", "status": "accepted", "reward": 1, "from_the_future": 1}]}
@@ -153,7 +153,7 @@ def test_a_full_queue_is_waited_out_however_long(fake):
 
 def test_pauses_grow_vary_and_honour_retry_after():
     def pauses(tries, retry_after=""):
-        return [link._pause(Answer(429, retry_after=retry_after), tries) for _ in range(20)]
+        return [link._pause(HttpAnswer(429, retry_after=retry_after), tries) for _ in range(20)]
 
     assert max(pauses(1)) < min(pauses(4)) < min(pauses(10**6)) < max(pauses(10**6)) <= 5
     assert 7 <= min(pauses(1, "7")) < max(pauses(1, "7")) <= 10.5

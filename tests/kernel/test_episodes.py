@@ -46,7 +46,7 @@ def clocks(verdict):
 
 
 def provers(engine):
-    kept = engine._kernel._episodes._idle.values()
+    kept = engine.kernel_grader()._episodes._idle.values()
     return [episode._prover[0].pid for episode, _ in kept if episode._prover]
 
 
@@ -106,7 +106,7 @@ def test_a_command_that_holds_its_position_is_run_again_where_it_belongs(turn):
 
 def test_the_kernels_work_is_kept_neither_for_a_reward_nor_under_a_hidden_answer(engine, turn):
     def kept():
-        return list(engine._kernel._episodes._idle.values())[-1][0]._accepted
+        return list(engine.kernel_grader()._episodes._idle.values())[-1][0]._accepted
 
     assert_accepted(turn("def answer : Nat := 4\ntheorem goal : answer > 1 := by decide", task_id="hidden"))
     assert not kept()
@@ -130,7 +130,7 @@ def test_a_prover_that_hangs_up_is_not_kept(engine, turn, monkeypatch):
 
 
 def test_a_lemma_that_an_accepted_proof_did_not_use_is_checked_once_it_is(engine):
-    challenge = engine._kernel_grader()._challenges.get(engine.tasks["t"], Limits(), lambda: False)
+    challenge = engine.kernel_grader()._challenges.get(engine.tasks["t"], Limits(), lambda: False)
     pool, never = rig.pool_of(engine), lambda: False
 
     def hand_over(proof):

@@ -371,7 +371,7 @@ from soundproof import Attempt, Engine, Task
 context, challenge, proof, *library = sys.argv[1:]
 engine = Engine([Task(id="t", kind="lean", context=context, challenge=challenge)], timeout=10000)
 engine.start()
-pool = engine._kernel.pool
+pool = engine.kernel_grader().pool
 search_path = (*pool.project.search_path, *map(Path, library))
 pool.project = pool._starter._project = replace(pool.project, search_path=search_path)
 engine.grade(Attempt(task_id="t", proof=proof))

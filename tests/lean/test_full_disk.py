@@ -109,7 +109,7 @@ def test_a_disk_that_fills_under_a_submissions_modules(engine, disk):
 def test_blaming_a_disk_that_has_room_earns_0(engine):
     task = rig.task(limits=Limits(disk_mb=2**24))
     blames = rig.attempt(rig.running(f'throw (IO.userError "{os.strerror(errno.ENOSPC)}")'))
-    rig.assert_rejected(engine._kernel.grade(task, blames), "compile_error", "No space left")
+    rig.assert_rejected(engine.kernel_grader().grade(task, blames), "compile_error", "No space left")
 
 
 def test_an_engine_does_not_start_on_a_full_disk(disk):

@@ -9,6 +9,7 @@ from fastapi.testclient import TestClient
 from serving import eventually
 
 from soundproof import Engine, Verdict
+from soundproof.kernel.backend import KernelBackend
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.serve import ServerLimits
 from soundproof.serve.app import create_app
@@ -33,7 +34,7 @@ class Recorder:
 @pytest.fixture
 def rigged(monkeypatch):
     recorder = Recorder()
-    monkeypatch.setattr(Engine, "_kernel_grader", lambda self: recorder)
+    monkeypatch.setattr(KernelBackend, "grader", lambda self: recorder)
     monkeypatch.setattr(Engine, "digest", lambda self, attempt, strict: "")
     with Engine([rig.task()], workers=1) as engine, ThreadPoolExecutor(8) as threads:
         app = create_app(engine, limits=ServerLimits(max_queue=5))
@@ -43,7 +44,7 @@ def rigged(monkeypatch):
             await app(scope | {"client": (address, id(scope))}, receive, send)
 
         with TestClient(from_address) as http:
-            yield http, recorder, threads, engine._threads
+            yield http, recorder, threads, engine._backends.lean.get().scheduler
             recorder.release.set()
             # Closing the client under open requests can hang it.
             threads.shutdown()

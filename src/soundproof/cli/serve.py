@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import gc
+import os
+import threading
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 _option = functools.partial(typer.Option, rich_help_panel="Limits")
 _DEFAULT = ServerLimits()
 _ROW_MESSAGES = 20
+_CLOSING_SECONDS = 15
 
 
 def serve(
@@ -91,7 +94,13 @@ def serve(
         app = create_app(engine, token=token, limits=limits, kimina_strict=kimina_strict)
         gc.freeze()
         gc.enable()
-        run(app, listener, drain, lambda url: say(f"Serving {what} at {url}"), app.state.queue.abandon)
+        try:
+            run(app, listener, drain, lambda url: say(f"Serving {what} at {url}"), app.state.queue.abandon)
+        finally:
+            # Closing the engine waits for its threads, and one that is stuck must not keep the process.
+            last_resort = threading.Timer(_CLOSING_SECONDS, os._exit, [0])
+            last_resort.daemon = True
+            last_resort.start()
 
 
 def _start_snippets(engine: Engine, lean: options.Lean, strict: bool) -> None:

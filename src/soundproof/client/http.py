@@ -39,7 +39,7 @@ def proxy_for(url: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     status: int
     """0 when no answer came."""
     body: Any = None
@@ -49,7 +49,7 @@ class Answer(NamedTuple):
 
 
 class Http:
-    """Use it on one event loop. It follows no redirect, which would take the token elsewhere."""
+    """Sends single requests, on one event loop. It follows no redirect, which would leak the token."""
 
     def __init__(self, url: str, token: str | None) -> None:
         self.url, self.has_token = url, bool(token)
@@ -61,7 +61,7 @@ class Http:
 
     async def send(
         self, path: str, body: bytes | None = None, headers: Mapping[str, str] | None = None
-    ) -> Answer:
+    ) -> HttpAnswer:
         sent = {"Content-Type": "application/json", **(headers or {})}
         if self._token:
             sent["Authorization"] = f"Bearer {self._token}"
@@ -80,7 +80,7 @@ class Http:
             await connection.aclose()
             if not isinstance(error, httpx2.RequestError | OSError):
                 raise
-            return Answer(0, cause=self._redact(f"{type(error).__name__}: {error}".removesuffix(": ")))
+            return HttpAnswer(0, cause=self._redact(f"{type(error).__name__}: {error}".removesuffix(": ")))
         self._idle.append(connection)
         try:
             value = json.loads(content)
@@ -89,7 +89,7 @@ class Http:
         cause = f"HTTP {response.status_code}"
         if isinstance(value, dict) and isinstance(detail := value.get("detail"), str):
             cause += f": {self._redact(detail)}"
-        return Answer(response.status_code, value, cause, response.headers.get("retry-after", ""))
+        return HttpAnswer(response.status_code, value, cause, response.headers.get("retry-after", ""))
 
     async def close(self) -> None:
         while self._idle:

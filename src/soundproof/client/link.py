@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import random
+import threading
 import time
 from collections.abc import Callable, Coroutine, Mapping
 from concurrent.futures import Future
@@ -14,9 +15,9 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 
-from soundproof.client.http import Answer, Http
-from soundproof.client.loop import background_loop
+from soundproof.client.http import Http, HttpAnswer
 from soundproof.core.errors import InputError, SoundproofError
+from soundproof.core.per_process import PerProcess
 
 T = TypeVar("T")
 _FIRST_CONTACT_SECONDS = 5
@@ -29,6 +30,16 @@ _REFUSALS = (400, 401, 403, 422)
 _log = logging.getLogger("soundproof")
 
 
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.SelectorEventLoop()
+    threading.Thread(target=loop.run_forever, name="soundproof-client", daemon=True).start()
+    return loop
+
+
+# All of a process's clients share one event loop, so that no caller's loop owns a connection.
+_LOOP = PerProcess(_start_loop)
+
+
 class Unavailable(SoundproofError):
     """The server gave no usable answer in time."""
 
@@ -37,22 +48,24 @@ class TooLarge(SoundproofError):
     """The server, or a proxy before it, takes no request of this size."""
 
 
-class Info(BaseModel):
+class ServerInfo(BaseModel):
+    """What a client reads of the answer to `/v1/info`."""
+
     name: Literal["soundproof"]
     capacity: PositiveInt
     max_attempts: PositiveInt
     max_body_mb: PositiveFloat
 
 
-class Link:
-    """Call `run` and `close` from any thread, and the rest from within `run`."""
+class ServerLink:
+    """Sends requests patiently. Call `run` and `close` from any thread, and the rest within `run`."""
 
-    def __init__(self, http: Http, in_flight: int | None, patience: float, info: Info | None) -> None:
+    def __init__(self, http: Http, in_flight: int | None, patience: float, info: ServerInfo | None) -> None:
         self.info = info
         self._http, self._in_flight, self._patience = http, in_flight, patience
-        self._loop = background_loop()
+        self._loop = _LOOP.get()
         self._running: set[asyncio.Task[Any]] = set()
-        self._greeting: asyncio.Task[Info] | None = None
+        self._greeting: asyncio.Task[ServerInfo] | None = None
         self._pulse: asyncio.Task[None] | None = None
         self._turns: asyncio.Semaphore | None = None
         self._waiting = 0
@@ -78,7 +91,7 @@ class Link:
 
         return asyncio.run_coroutine_threadsafe(wind_down(), self._loop)
 
-    async def greet(self) -> Info:
+    async def greet(self) -> ServerInfo:
         """Raises `InputError` if the server has never answered, since then the URL is the likely fault."""
         if self.info is None:
             if self._greeting is None or self._greeting.done():
@@ -97,7 +110,7 @@ class Link:
         info = await self.greet()
         if body and len(body) > info.max_body_mb * 2**20:
             # This will be a 0, and the server may have been restarted with a higher limit.
-            self.info = info = await self.ask("/v1/info", Info.model_validate)
+            self.info = info = await self.ask("/v1/info", ServerInfo.model_validate)
             if len(body) > info.max_body_mb * 2**20:
                 raise TooLarge(f"the server takes no request over {info.max_body_mb:g} MB")
         if self._turns is None:
@@ -117,6 +130,12 @@ class Link:
             self._waiting -= 1
             work.cancel()
 
+    async def tell(self, path: str, body: bytes) -> None:
+        """Sends a request once, when its loss does no harm."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience):
+                await self._http.send(path, body)
+
     def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         def forget(task: asyncio.Task[T]) -> None:
             self._running.discard(task)
@@ -129,8 +148,8 @@ class Link:
         task.add_done_callback(forget)
         return task
 
-    async def _first_contact(self) -> Info:
-        answer, tries = Answer(0, cause="no answer"), 0
+    async def _first_contact(self) -> ServerInfo:
+        answer, tries = HttpAnswer(0, cause="no answer"), 0
         deadline = time.monotonic() + min(self._patience, _FIRST_CONTACT_SECONDS)
         with suppress(TimeoutError):
             # A server that takes the connection is busy rather than absent, and gets the full patience.
@@ -144,7 +163,7 @@ class Link:
         if answer.status in (401, 403):
             raise self._refusal(answer)
         try:
-            return Info.model_validate(answer.body)
+            return ServerInfo.model_validate(answer.body)
         except ValueError:
             moved = ", a redirect, which is not followed" if 300 <= answer.status < 400 else ""
             raise InputError(
@@ -195,7 +214,7 @@ class Link:
                         if (await self._http.send("/health")).body == {"status": "ok"}:
                             self._heard = time.monotonic()
 
-    def _refusal(self, answer: Answer) -> InputError:
+    def _refusal(self, answer: HttpAnswer) -> InputError:
         if answer.status != 401:
             return InputError(f"{self._http.url} refused the request ({answer.cause})")
         fault = "refused the token" if self._http.has_token else "needs a token"
@@ -211,11 +230,11 @@ class Link:
             _log.warning("The server at %s %s", self._http.url, what)
 
 
-def _may_pass(answer: Answer) -> bool:
+def _may_pass(answer: HttpAnswer) -> bool:
     return answer.status in (0, 408, 429) or (answer.status >= 500 and answer.status != 501)
 
 
-def _pause(answer: Answer, tries: int) -> float:
+def _pause(answer: HttpAnswer, tries: int) -> float:
     """Never less than the server asked for, and spread out so that clients do not return together."""
     backoff = min(_FIRST_PAUSE * 2.0 ** min(tries, 16), _LONGEST_PAUSE)
     asked = 0.0

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import atexit
 import logging
+import os
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial as bind
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import ray
 
@@ -18,8 +20,10 @@ from soundproof.cluster.link import Link, Lost
 from soundproof.cluster.node import release
 from soundproof.cluster.router import TICK_SECONDS, Need, Router
 from soundproof.core.errors import InputError, SetupError, SoundproofError
-from soundproof.engine import Engine
-from soundproof.lean.process import Cancelled
+from soundproof.credit import PartialCredit
+from soundproof.kernel.backend import KernelBackend
+from soundproof.lean.settings import LeanSettings
+from soundproof.scheduler import Cancelled
 
 T = TypeVar("T")
 
@@ -32,18 +36,25 @@ _log = logging.getLogger("soundproof")
 
 
 class Cluster:
-    """Returns once the nodes that are up have started, and raises if any of them is refused.
+    """The nodes of a Ray cluster. Making it waits for those that are up, and raises if any is refused.
 
     Args:
-        options: For the `Engine` of each node. Without `workers`, a node's own resources decide.
+        settings: For the backend of each node. Without `workers`, a node's own resources decide.
+        partial: The partial credit that each node pays.
         wait: Seconds to go on waiting while there is no node.
         resized: Is told the number of workers in all, whenever it changes.
     """
 
     def __init__(
-        self, options: Mapping[str, Any], wait: float, resized: Callable[[int], None], stop: Cancelled
+        self,
+        settings: LeanSettings,
+        partial: PartialCredit | None,
+        wait: float,
+        resized: Callable[[int], None],
+        stop: Cancelled,
     ) -> None:
-        self._options, self._wait, self._resized = options, wait, resized
+        self._settings, self._partial, self._wait, self._resized = settings, partial, wait, resized
+        self._owner = os.getpid()
         self._router: Router[Link] = Router()
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._keepers: dict[str, threading.Thread] = {}
@@ -72,9 +83,13 @@ class Cluster:
             self.close()
             raise
 
+    @property
+    def has_nodes(self) -> bool:
+        return bool(self._router.nodes())
+
     def run(
         self,
-        job: Callable[[Engine, Cancelled], T],
+        job: Callable[[KernelBackend, Cancelled], T],
         needs: Sequence[Need],
         cancelled: Cancelled,
         is_fault: Callable[[T], bool] = lambda _: False,
@@ -106,12 +121,14 @@ class Cluster:
                 raise _named(answer, f"on the Ray node {link.name}")
             return cast(T, answer)
 
-    def drop(self, need: Need, job: Callable[[Engine, Cancelled], None]) -> None:
+    def drop(self, need: Need, job: Callable[[KernelBackend, Cancelled], None]) -> None:
         """Has the nodes that hold `need` run `job`, which frees it. It takes no worker and does not wait."""
         for link in self._router.drop(need):
             link.tell(job)
 
     def close(self) -> None:
+        if os.getpid() != self._owner:  # A forked child inherits the hook that calls this at exit.
+            return
         self._closed.set()
         atexit.unregister(self.close)
         for link in self._router.nodes():
@@ -156,7 +173,7 @@ class Cluster:
             if places and (key := node["NodeID"]) not in self._keepers:
                 given, address = node["NodeName"], node["NodeManagerAddress"]
                 name = f"{node['NodeManagerHostname'] if given == address else given} ({address}, {key:.8})"
-                arguments = key, name, self._options["workers"] or places
+                arguments = key, name, self._settings.workers or places
                 self._starting.add(key)
                 self._keepers[key] = threading.Thread(
                     target=self._keep, args=arguments, name="soundproof-ray", daemon=True
@@ -200,7 +217,7 @@ class Cluster:
     def _admit(self, link: Link, stop: Cancelled) -> None:
         if (theirs := link.ask("release", stop=stop)) != release():
             raise SetupError(f"it has Soundproof {theirs}, and the driver has {release()}")
-        facts = link.ask("start", {**self._options, "workers": link.workers}, stop=stop)
+        facts = link.ask("start", replace(self._settings, workers=link.workers), self._partial, stop=stop)
         if isinstance(facts, SoundproofError):
             raise facts
         with self._lock:

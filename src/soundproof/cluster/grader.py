@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping
 from functools import partial as bind
-from pathlib import Path
-from typing import Any
 
 from soundproof.cluster.cluster import Cluster
 from soundproof.cluster.link import Lost
 from soundproof.cluster.router import Need
+from soundproof.core.backend import Options
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
-from soundproof.engine import Engine
+from soundproof.kernel.backend import KernelBackend
 from soundproof.kernel.episode import MAX_EPISODES
 from soundproof.kernel.grader import Appraise
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.whole_file import Compiled
 from soundproof.lean.pool import MAX_IDLE_PARENTS
-from soundproof.lean.process import Cancelled
+from soundproof.scheduler import Cancelled
 from soundproof.text.lean import split_header
 
 _EPISODE_PATIENCE, _IMPORT_PATIENCE = 10, 1
@@ -28,21 +26,10 @@ _NOT_FOR_NODES = dict.fromkeys(("reference", "reference_source", "rubric"))
 
 
 class ClusterGrader:
-    """Stands in for a `KernelGrader`. The arguments are those of `Cluster`."""
+    """Answers the calls of a `KernelGrader` by making each on one of the cluster's nodes."""
 
-    def __init__(
-        self, options: Mapping[str, Any], wait: float, resized: Callable[[int], None], stop: Cancelled
-    ) -> None:
-        project, comparator = options["project"], options["comparator"]
-        paths = {
-            "project": project and _on_nodes(project),
-            "comparator": comparator and _program(comparator),
-            "external_kernel": [
-                *map(_program, options["external_kernel"][:1]),
-                *options["external_kernel"][1:],
-            ],
-        }
-        self.cluster = Cluster({**options, **paths}, wait, resized, stop)
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
 
     def versions(self) -> dict[str, str]:
         facts = self.cluster.facts
@@ -57,13 +44,12 @@ class ClusterGrader:
         episode: str | None,
         for_reward: bool,
     ) -> Verdict:
-        job = bind(
-            _grade, task.model_copy(update=_NOT_FOR_NODES), attempt, bool(appraise), episode, for_reward
-        )
+        options = Options(strict=appraise is None, episode=episode, for_reward=for_reward)
+        job = bind(_grade, task.model_copy(update=_NOT_FOR_NODES), attempt, options)
         try:
             return self.cluster.run(job, needs(task, episode), cancelled, _is_fault)
         except Lost as error:
-            return Verdict.error(attempt, "grader_fault", str(error))
+            return Verdict.failed(attempt, Reason.GRADER_FAULT, str(error))
 
     def can_grade(self, task: Task, cancelled: Cancelled) -> bool:
         try:
@@ -99,48 +85,32 @@ def needs(task: Task, episode: str | None = None) -> list[Need]:
 
 
 def _is_fault(verdict: Verdict) -> bool:
-    return verdict.reason in ("grader_fault", "disk_full")
+    return verdict.reason in (Reason.GRADER_FAULT, Reason.DISK_FULL)
 
 
 def _imports(text: str) -> Need:
     return Need("header", split_header(text[:_HEADER_CHARACTERS])[0], MAX_IDLE_PARENTS, _IMPORT_PATIENCE)
 
 
-def _on_nodes(path: str | Path) -> str:
-    """A node has its own home, which `~` means, and no use for the driver's working folder."""
-    return os.fspath(path if os.fspath(path).startswith("~") else Path(path).absolute())
-
-
-def _program(name: str | Path) -> str:
-    return _on_nodes(name) if "/" in os.fspath(name) else os.fspath(name)
-
-
 def _grade(
-    task: Task,
-    attempt: Attempt,
-    appraise: bool,
-    episode: str | None,
-    for_reward: bool,
-    engine: Engine,
-    cancelled: Cancelled,
+    task: Task, attempt: Attempt, options: Options, node: KernelBackend, cancelled: Cancelled
 ) -> Verdict:
-    appraiser = engine._appraiser if appraise else None
-    return engine._kernel_grader().grade(task, attempt, cancelled, appraiser, episode, for_reward)
+    return node.grade(task, attempt, options, cancelled)
 
 
-def _can_grade(task: Task, engine: Engine, cancelled: Cancelled) -> bool:
-    return engine._kernel_grader().can_grade(task, cancelled)
+def _can_grade(task: Task, node: KernelBackend, cancelled: Cancelled) -> bool:
+    return node.grader().can_grade(task, cancelled)
 
 
-def _end_episode(episode: str, task: Task, engine: Engine, _: Cancelled) -> None:
-    engine._kernel_grader().end_episode(episode, task)
+def _end_episode(episode: str, task: Task, node: KernelBackend, _: Cancelled) -> None:
+    node.grader().end_episode(episode, task)
 
 
-def _compile(source: str, engine: Engine, cancelled: Cancelled) -> Compiled:
-    return engine._kernel_grader().compile(source, cancelled)
+def _compile(source: str, node: KernelBackend, cancelled: Cancelled) -> Compiled:
+    return node.grader().compile(source, cancelled)
 
 
 def _check_snippet(
-    source: str, timeout: float, strict: bool, guest: bool, engine: Engine, cancelled: Cancelled
+    source: str, timeout: float, strict: bool, guest: bool, node: KernelBackend, cancelled: Cancelled
 ) -> Checked:
-    return engine._kernel_grader().check_snippet(source, timeout, strict, cancelled, guest=guest)
+    return node.grader().check_snippet(source, timeout, strict, cancelled, guest=guest)

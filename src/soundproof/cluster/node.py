@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
-import soundproof
 from soundproof.core.errors import SoundproofError
-from soundproof.engine import Engine
-from soundproof.lean.process import Cancelled
+from soundproof.credit import PartialCredit
+from soundproof.credit.appraise import Appraiser
+from soundproof.kernel.backend import KernelBackend
+from soundproof.lean.settings import LeanSettings
+from soundproof.scheduler import Cancelled
 
-Job = Callable[[Engine, Cancelled], object]
-"""Is given the node's engine, which has no tasks. It is pickled, so it cannot be a closure."""
+Job = Callable[[KernelBackend, Cancelled], object]
+"""Work for a node, which is given the node's backend. It is pickled, so it cannot be a closure."""
 
 
 class Node:
-    """Errors that we raise on purpose are returned, since Ray would wrap them in a traceback."""
+    """The Ray actor. It returns our own errors, since Ray would wrap raised ones in a traceback."""
 
     def __init__(self) -> None:
-        self._engine: Engine | None = None
+        self._backend: KernelBackend | None = None
         self._cancelled: frozenset[int] = frozenset()
         self._closed = False
 
@@ -31,11 +32,13 @@ class Node:
         """Asked before anything else, so its signature must be the same in every version."""
         return release()
 
-    def start(self, options: Mapping[str, Any]) -> dict[str, str] | SoundproofError:
+    def start(
+        self, settings: LeanSettings, partial: PartialCredit | None
+    ) -> dict[str, str] | SoundproofError:
         """What must be the same on every node, by its description."""
         try:
-            self._engine = Engine(**options)
-            project = self._engine._kernel_grader().project
+            self._backend = KernelBackend(settings, partial and Appraiser(partial))
+            project = self._backend.grader().project
         except SoundproofError as error:
             return error
         toolchain = project.toolchain
@@ -46,9 +49,9 @@ class Node:
         }
 
     def run(self, ticket: int, job: Job) -> object:
-        assert self._engine
+        assert self._backend
         try:
-            return job(self._engine, lambda: self._closed or ticket in self._cancelled)
+            return job(self._backend, lambda: self._closed or ticket in self._cancelled)
         except (SoundproofError, CancelledError) as error:
             return error
 
@@ -58,14 +61,14 @@ class Node:
 
     def close(self) -> None:
         self._closed = True
-        if self._engine:
-            self._engine.close()
+        if self._backend:
+            self._backend.close()
 
 
 @functools.cache
 def release() -> str:
     """Soundproof's version, and a hash of its code, since many commits share a version."""
-    root, code = Path(soundproof.__file__).parent, hashlib.sha256()
+    root, code = Path(__file__).parents[1], hashlib.sha256()
     for file in sorted(root.rglob("*")):
         if file.suffix in (".py", ".lean", ".c", ".h"):
             code.update(hashlib.sha256(file.read_bytes()).digest())

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import atexit
-import os
 import threading
 from pathlib import Path
 
 from pydantic import Field
 
-from soundproof.connect import Grader, connect
+from soundproof.connect import connect
 from soundproof.core.errors import SoundproofError
+from soundproof.core.per_process import PerProcess
 from soundproof.core.task import Value
 from soundproof.engine import Credit, Sandbox
 from soundproof.rubric import Judge
+from soundproof.session.grader import Grader
 
 
 class NotGraded(SoundproofError):
@@ -41,25 +42,24 @@ class GraderSettings(Value):
         return ":" in self.source and not Path(self.source).exists()
 
 
-_graders: dict[tuple[int, GraderSettings], Grader] = {}
-_making = threading.Lock()
+_graders: dict[GraderSettings, Grader] = {}
+_making = PerProcess(threading.Lock)
 
 
 def shared_grader(settings: GraderSettings) -> Grader:
     """This process's one grader with these settings. It lasts until the process ends."""
-    key = os.getpid(), settings
-    with _making:
-        if key not in _graders:
+    with _making.get():
+        if settings not in _graders:
             options = settings.model_dump(exclude_none=True)
             judge = {name: options.pop(f"judge_{name}", None) for name in ("model", "base_url")}
             if given := {name: value for name, value in judge.items() if value is not None}:
                 options["judge"] = Judge(**given)
-            _graders[key] = connect(**options)
-        return _graders[key]
+            _graders[settings] = connect(**options)
+        return _graders[settings]
 
 
 @atexit.register
 def close_graders() -> None:
-    # A fork inherits its parent's graders, which are not its own to close.
-    for key in [key for key in _graders if key[0] == os.getpid()]:
-        _graders.pop(key).close()
+    """Ends the workers and connections that this process started for its graders."""
+    while _graders:
+        _graders.popitem()[1].close()

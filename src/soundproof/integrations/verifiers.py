@@ -12,10 +12,10 @@ from verifiers.v1.clients import ModelContext
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult, Runtime
 
-from soundproof.connect import Grader
-from soundproof.core.task import Attempt
 from soundproof.integrations.shared import GraderSettings, NotGraded, shared_grader
 from soundproof.rows.text import mended
+from soundproof.session.grader import Grader
+from soundproof.session.session import Session
 
 _log = logging.getLogger("soundproof")
 
@@ -40,7 +40,8 @@ class ProofTask(vf.Task[vf.TaskData, vf.State, ProofTaskConfig]):
     @vf.reward  # type: ignore[untyped-decorator]
     async def proof(self, trace: vf.Trace) -> float:
         grader = await asyncio.to_thread(_grader, self.config)
-        verdict = await grader.agrade(Attempt(task_id=self.data.id, proof=trace.last_reply))
+        with Session(grader, self.data.id) as session:
+            verdict = await asyncio.wrap_future(session.submit(trace.last_reply))
         trace.info["verdict"] = verdict.model_dump(include={"status", "reason", "score"})
         if verdict.reward is None:
             # The message may quote a judge's server or a broken task, and an exception goes into the trace.

@@ -13,18 +13,20 @@ from pydantic import ValidationError
 
 from soundproof.connect import Source, connect
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt
 from soundproof.integrations.shared import GraderSettings, NotGraded, shared_grader
 from soundproof.rows.text import mended
 from soundproof.rows.values import explain
 from soundproof.rows.write import replacing
+from soundproof.scheduler import cpu_count
 
 __all__ = ["NotGraded", "compute_score", "export_verl"]
 
 _log = logging.getLogger("soundproof")
 _VERL_WORKERS = 8
 # A wrong setting would give these to every attempt, so no fixed score may hide them.
-_MISCONFIGURED = ("unknown_task", "missing_key")
+_MISCONFIGURED = (Reason.UNKNOWN_TASK, Reason.MISSING_KEY)
 
 
 def compute_score(
@@ -58,7 +60,7 @@ def compute_score(
         "score": score,
         "acc": float(verdict.status == "accepted"),
         "ungraded": float(verdict.reward is None),
-        "reason": verdict.reason or verdict.status,
+        "reason": str(verdict.reason or verdict.status),
     }
 
 
@@ -70,7 +72,7 @@ def _checked(given: dict[str, Any]) -> GraderSettings:
     if settings.workers is not None or settings.remote:
         return settings
     # Each of verl's reward workers has an engine, and together they should fill the machine only once.
-    share = math.ceil(len(os.sched_getaffinity(0)) / _VERL_WORKERS)
+    share = math.ceil(cpu_count() / _VERL_WORKERS)
     return settings.model_copy(update={"workers": share})
 
 

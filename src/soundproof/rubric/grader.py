@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from soundproof.core.backend import Secrets
+from soundproof.core.backend import Options, Secrets
 from soundproof.core.errors import InputError
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Usage, Verdict
@@ -42,9 +42,10 @@ class RubricGrader:
         self._thread = threading.Thread(target=self._loop.run_forever, name="soundproof-judge", daemon=True)
         self._thread.start()
 
-    def submit(self, task: Task, attempt: Attempt, digest: str, secrets: Secrets | None) -> Future[Verdict]:
+    def submit(self, task: Task, attempt: Attempt, options: Options) -> Future[Verdict]:
         """Cancelling the future drops its requests."""
-        return asyncio.run_coroutine_threadsafe(self._verdict(task, attempt, digest, secrets), self._loop)
+        work = self._verdict(task, attempt, options.digest, options.secrets)
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def close(self) -> None:
         if not self._loop.is_closed():

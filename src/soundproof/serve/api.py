@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from importlib.metadata import version
 from typing import Annotated, Any, Literal, Self
 
@@ -9,13 +10,14 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import BaseModel, BeforeValidator, Field
 
-from soundproof.core.task import Attempt, Task
+from soundproof.core.task import Attempt, Id, Task
 from soundproof.core.verdict import Status, Verdict
 from soundproof.serve.guards import while_connected
+from soundproof.serve.health import HealthCheck
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.settings import ServerLimits
 from soundproof.serve.wire import AsciiJSON, ClientSecrets
-from soundproof.session.feedback import feedback, uncheckable
+from soundproof.session.feedback import uncheckable
 
 _PUBLIC_METADATA = ("parent_id", "rung", "needs")
 
@@ -38,6 +40,11 @@ class CheckRequest(BaseModel):
     episode: str | None = Field(
         default=None, max_length=200, description="Checks that share this random name redo only what changed."
     )
+
+
+class EndRequest(BaseModel):
+    task_id: Id
+    episode: str = Field(max_length=200)
 
 
 class CheckResponse(BaseModel):
@@ -87,7 +94,7 @@ class Info(BaseModel):
 
 
 class Health(BaseModel):
-    status: Literal["ok"] = "ok"
+    status: Literal["ok", "unavailable"]
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -98,6 +105,7 @@ _REFUSALS: dict[int | str, dict[str, Any]] = {
 
 def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits) -> APIRouter:
     router = APIRouter(tags=["Soundproof"])
+    health_check = HealthCheck(queue.engine)
     about = Info(
         version=version("soundproof"),
         capacity=queue.engine.capacity,
@@ -120,9 +128,15 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits)
         """What a policy may be told of a Lean attempt while it can still try again."""
         task = queue.engine.tasks.get(body.attempt.task_id)
         if not (told := uncheckable(task)):
-            [verdict] = await while_connected(request, queue.check(body.attempt, body.episode))
-            told = feedback(task, verdict)
+            work = queue.follow(partial(queue.engine.submit_check, body.attempt, body.episode))
+            told = await while_connected(request, work)
+            queue.count_check(queue.engine.tasks[body.attempt.task_id], told.status, told.reason)
         return AsciiJSON(told._asdict())
+
+    @router.post("/v1/end_episode", status_code=204)
+    async def end_episode(body: EndRequest) -> None:
+        """Frees what is kept for an episode's checks. An episode that is not known is no error."""
+        queue.engine.end_episode(body.task_id, body.episode)
 
     @router.get("/v1/info")
     async def info() -> Info:
@@ -143,9 +157,14 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits)
             raise HTTPException(404, f"there is no task with the id {task_id!r}")
         return public(queue.engine.tasks[task_id])
 
-    @router.get("/health")
-    async def health() -> Health:
-        return Health()
+    @router.get("/", include_in_schema=False)
+    @router.get("/health", responses={503: {"model": Health, "description": "The log gives the cause."}})
+    async def health(response: Response) -> Health:
+        """Whether Lean can grade now."""
+        if await health_check.passes():
+            return Health(status="ok")
+        response.status_code = 503
+        return Health(status="unavailable")
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:

@@ -17,8 +17,8 @@ from soundproof.serve.api import api_routes
 from soundproof.serve.guards import Access, BodyLimit, Clients
 from soundproof.serve.kimina.routes import kimina_routes
 from soundproof.serve.metrics import Metrics
-from soundproof.serve.ors.episodes import Episodes
 from soundproof.serve.ors.routes import DefaultEnvironment, ors_routes
+from soundproof.serve.ors.sessions import OpenSessions
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.settings import ServerLimits
 from soundproof.serve.wire import AsciiJSON, describe_faults
@@ -40,11 +40,11 @@ def create_app(
     limits = limits or ServerLimits()
     tasks = list(engine.tasks.values())
     queue = GradingQueue(engine, limits.max_queue, Metrics())
-    episodes = Episodes(queue, limits)
+    sessions = OpenSessions(queue, limits)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        expiry = asyncio.create_task(episodes.expire_idle())
+        expiry = asyncio.create_task(sessions.expire_idle())
         try:
             yield
         finally:
@@ -59,7 +59,7 @@ def create_app(
         telemetry={"auto_configure": False},
     )
     kimina = kimina_routes(queue, strict=kimina_strict)
-    for router in (api_routes(queue, tasks, limits), kimina, *ors_routes(episodes, tasks)):
+    for router in (api_routes(queue, tasks, limits), kimina, *ors_routes(sessions, tasks)):
         app.include_router(router)
     for kind in (HTTPException, RequestValidationError, SoundproofError):
         app.add_exception_handler(kind, _explain)

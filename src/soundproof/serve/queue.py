@@ -7,15 +7,17 @@ import math
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable, Sequence
+from concurrent.futures import Future
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 from fastapi import HTTPException
 
+from soundproof.core.backend import Secrets
 from soundproof.core.plural import plural
-from soundproof.core.task import Attempt
+from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
-from soundproof.rubric import Secrets
 from soundproof.scheduler import current_client
 from soundproof.serve.metrics import Metrics
 
@@ -42,23 +44,18 @@ class GradingQueue:
         """Begins grading, or raises 429 or 413. Cancelling the task stops the work and frees its places."""
         return self.admit(len(attempts), lambda: self._grade(attempts, secrets, purpose))
 
-    def check(self, attempt: Attempt, episode: str | None) -> asyncio.Task[list[Verdict]]:
-        """As `start`, for a verdict that becomes feedback and never a reward."""
-
-        async def job() -> list[Verdict]:
-            work = self.engine.submit_turn(attempt, episode, strict=True, for_reward=False)
-            self.count(verdict := await asyncio.wrap_future(work), "check")
-            return [verdict]
-
-        return self.admit(1, job)
+    def follow(self, begin: Callable[[], Future[T]]) -> asyncio.Task[T]:
+        """As `start`, for work that `begin` queues at once and that takes one place."""
+        self._require_room(1)
+        future = begin()
+        work = self.admit(1, partial(asyncio.wrap_future, future))
+        work.add_done_callback(lambda _: future.cancel())
+        return work
 
     def admit(self, count: int, job: Callable[[], Awaitable[T]]) -> asyncio.Task[T]:
         """As `start`, for any job that takes `count` places."""
-        if count > self.size:
-            raise HTTPException(413, f"{count:,} attempts are more than the {self.size:,} that fit at once")
+        self._require_room(count)
         client = current_client()
-        if not self._has_room(client, count):
-            raise self.busy(f"the queue is full, with {plural(self.pending, 'attempt')}")
 
         def release(work: asyncio.Task[T]) -> None:
             self.pending -= count
@@ -96,10 +93,17 @@ class GradingQueue:
                 self.metrics.tokens.labels(part).inc(max(getattr(usage, f"{part}_tokens"), 0))
             self.metrics.cost.inc(max(usage.cost or 0, 0))
 
-    def _has_room(self, client: Hashable, count: int) -> bool:
+    def count_check(self, task: Task, status: str, reason: str | None) -> None:
+        self.metrics.verdicts.labels("check", task.kind, status, reason or "").inc()
+
+    def _require_room(self, count: int) -> None:
         """A client within an equal share of the queue is not refused because others have filled it."""
+        if count > self.size:
+            raise HTTPException(413, f"{count:,} attempts are more than the {self.size:,} that fit at once")
+        client = current_client()
         share = self.size // (len(self._places) + (client not in self._places))
-        return self.pending + count <= self.size * (2 if self._places[client] + count <= share else 1)
+        if self.pending + count > self.size * (2 if self._places[client] + count <= share else 1):
+            raise self.busy(f"the queue is full, with {plural(self.pending, 'attempt')}")
 
     async def _timed(self, job: Callable[[], Awaitable[T]]) -> T:
         began = time.monotonic()

@@ -11,7 +11,7 @@ from fastapi import Depends, Header, HTTPException
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, TypeAdapter
 
-from soundproof.rubric import Secret, Secrets
+from soundproof.core.backend import Secret, Secrets
 
 
 class AsciiJSON(JSONResponse):

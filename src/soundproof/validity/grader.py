@@ -11,11 +11,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from soundproof.core.per_process import PerProcess
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Limits, Task
 from soundproof.core.verdict import Verdict
 from soundproof.validity.files import restates, targets, whole_files
 from soundproof.validity.model import load_model
-from soundproof.validity.screen import SKIPPED, Screen, cut_for
+from soundproof.validity.screen import Screen, cut_for
 
 _REMEMBERED = 65_536
 _UNCHECKED = "Lean did not run: each reward for a Lean proof is a prediction, not kernel-checked"
@@ -26,13 +28,13 @@ _log = logging.getLogger("soundproof")
 
 
 class Predictor:
-    """What the screen and the grader share. Safe to call from many threads."""
+    """Gives the chance that an attempt compiles. It can be used from many threads, and after a fork."""
 
     def __init__(self, folder: Path, tasks: Mapping[str, Task]) -> None:
         self.model, self._tasks = load_model(folder), tasks
         deciding = self.model.card.model_dump_json(include={"weights", "calibration", "threshold"})
         self.fingerprint = hashlib.sha256(deciding.encode()).hexdigest()[:16]
-        self._lock = threading.Lock()
+        self._lock = PerProcess(threading.Lock)
         self._known: dict[tuple[str, bytes], float] = {}
 
     def most_likely_first(self, attempts: Sequence[Attempt]) -> list[Attempt]:
@@ -58,7 +60,7 @@ class Predictor:
 
     def _highest(self, files: Sequence[str]) -> float:
         """Lean accepts an attempt if any reading of it passes."""
-        with self._lock:
+        with self._lock.get():
             found = float(self.model.probabilities(files).max())
         if math.isnan(found):
             raise ArithmeticError("the model's score is not a number")
@@ -66,7 +68,7 @@ class Predictor:
 
 
 class Screener(Predictor):
-    """It can withhold a reward and never grant one."""
+    """Decides which attempts Lean need not see. It can withhold a reward, and never grant one."""
 
     def __init__(self, screen: Screen, tasks: Mapping[str, Task]) -> None:
         super().__init__(screen.model, tasks)
@@ -85,7 +87,7 @@ class Screener(Predictor):
         doubted = probability is not None and probability < self._cut and task_compiles()
         if doubted and _DICE.random() >= self._audit:
             message = "Lean did not check this attempt: a model predicts that it does not compile."
-            return _predicted(Verdict.rejected(attempt, SKIPPED, message), probability, timings)
+            return _predicted(Verdict.failed(attempt, Reason.SCREENED, message), probability, timings)
         verdict = lean()
         marks = {"probability": probability, "audited": doubted or None, "timings": verdict.timings | timings}
         return verdict.model_copy(update=marks)
@@ -98,9 +100,9 @@ class ValidityGrader(Predictor):
     def standard(self) -> str:
         return f"validity grader {self.fingerprint}"
 
-    def grade(self, attempt: Attempt) -> Verdict:
+    def grade(self, task: Task, attempt: Attempt) -> Verdict:
         began = time.monotonic()
-        verdict, probability = self._decide(self._tasks[attempt.task_id], attempt)
+        verdict, probability = self._decide(task, attempt)
         verdict = verdict.model_copy(update={"warnings": (_UNCHECKED,)})
         return _predicted(verdict, probability, {"total": round(time.monotonic() - began, 4)})
 
@@ -108,19 +110,21 @@ class ValidityGrader(Predictor):
         # An empty file restates a task in which no target can be found.
         if task.hole_constraints or restates(task, ""):
             cause = "has constraints on its holes" if task.hole_constraints else "shows no theorem to prove"
-            return Verdict.error(attempt, "broken_task", f"the task {cause}, so it needs the kernel"), None
+            return Verdict.failed(
+                attempt, Reason.BROKEN_TASK, f"the task {cause}, so it needs the kernel"
+            ), None
         # What the model cannot read earns 0. A null would be a way out of a 0.
         if attempt.files:
-            return Verdict.rejected(attempt, "several_files", "The validity grader reads one file."), None
+            return Verdict.failed(attempt, Reason.SEVERAL_FILES, "The validity grader reads one file."), None
         if _too_long(task, attempt):
-            return Verdict.rejected(attempt, "resource_limit", "The attempt is too long."), None
+            return Verdict.failed(attempt, Reason.RESOURCE_LIMIT, "The attempt is too long."), None
         # The model says whether a file compiles, which a proof of `True` does too.
         if not (files := [file for file in whole_files(task, attempt.proof) if restates(task, file)]):
             message = "The attempt must state each theorem as the task spells it."
-            return Verdict.rejected(attempt, "statement_mismatch", message), None
+            return Verdict.failed(attempt, Reason.STATEMENT_MISMATCH, message), None
         if (probability := self._highest(files)) < self.model.threshold:
             message = "A model predicts that this attempt does not compile. Lean did not check it."
-            return Verdict.rejected(attempt, "predicted_invalid", message), probability
+            return Verdict.failed(attempt, Reason.PREDICTED_INVALID, message), probability
         message = "A model predicts that this attempt compiles. Lean did not check it."
         return Verdict.accepted(attempt).model_copy(update={"message": message}), probability
 

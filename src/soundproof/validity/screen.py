@@ -11,11 +11,10 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Value
 from soundproof.core.verdict import Verdict
 
-SKIPPED = "screened"
-"""The `reason` of an attempt that Lean never saw."""
 _SURPRISE = 0.01
 
 
@@ -64,7 +63,7 @@ class Audit:
     def add(self, verdict: Verdict) -> None:
         if verdict.cached or verdict.reward is None or verdict.probability is None:
             return
-        if verdict.reason == SKIPPED:
+        if verdict.reason == Reason.SCREENED:
             self.skipped += 1
         elif verdict.audited:
             self.audited += 1

@@ -113,11 +113,11 @@ class TestOneEngine:
 
     def test_cancelling_frees_the_nodes(self, engine, nodes):
         endless = [engine.submit(attempt(sleeping(3000 + n))) for n in range(3)]
-        eventually(lambda: len(engine._nodes.cluster._router._waiting) == 1)
+        eventually(lambda: len(engine.cluster()._router._waiting) == 1)
         assert all(future.cancel() for future in endless)
         after = [engine.submit(attempt(RIGHT, task)) for task in ("plain", "other")]
         assert [future.result(40).reward for future in after] == [1, 1]
-        eventually(lambda: all(each.free for each in engine._nodes.cluster._router._nodes.values()))
+        eventually(lambda: all(each.free for each in engine.cluster()._router._nodes.values()))
 
     def test_actors_that_are_killed_start_again(self, engine, nodes):
         futures = [engine.submit(attempt(sleeping(1, proof))) for proof in (RIGHT, WRONG)]

@@ -7,10 +7,11 @@ from concurrent.futures import CancelledError
 import pytest
 from scripted_policy import lean_task
 
-from soundproof import Attempt, Engine, SetupError, Verdict
-from soundproof.cluster import address, cluster
+from soundproof import Attempt, Engine, Limits, PartialCredit, Reason, SetupError, Verdict
+from soundproof.cluster import backend, cluster
 from soundproof.cluster.link import Lost
 from soundproof.cluster.node import release
+from soundproof.lean.settings import LeanSettings
 
 TASK, ATTEMPT = lean_task("t", reference="HIDDEN"), Attempt(task_id="t", proof="rfl")
 FACTS = {"Lean": "4.33.0", "the Lean options": "none", "the project build": "abc"}
@@ -33,7 +34,7 @@ def engine_on(monkeypatch):
 
             def ask(self, method, *arguments, stop):
                 if method == "start":
-                    (self.node.options,) = arguments
+                    self.node.options = arguments
                 return release() if method == "release" else self.node.facts
 
             def run(self, job, stop, free):
@@ -53,7 +54,7 @@ def engine_on(monkeypatch):
 
         same = {"Alive": True, "NodeManagerAddress": "127.0.0.1"}
         table = [same | {"NodeID": k, "NodeName": k, "Resources": n.resources} for k, n in nodes.items()]
-        monkeypatch.setattr(address, "_connect", lambda _: None)
+        monkeypatch.setattr(backend, "_connect", lambda _: None)
         monkeypatch.setattr(cluster.ray, "nodes", lambda: table)
         monkeypatch.setattr(cluster.ray, "is_initialized", lambda: True)
         monkeypatch.setattr(cluster, "Link", Link)
@@ -82,7 +83,9 @@ def test_an_attempt_whose_node_is_always_lost_is_an_error(engine_on):
     )
 
 
-@pytest.mark.parametrize("fault", [Verdict.error(ATTEMPT, "grader_fault", "no fork"), SetupError("no room")])
+@pytest.mark.parametrize(
+    "fault", [Verdict.failed(ATTEMPT, Reason.GRADER_FAULT, "no fork"), SetupError("no room")]
+)
 def test_a_nodes_own_fault_is_tried_elsewhere(engine_on, fault):
     with engine_on(bad=(bad := Scripted(fault, {"CPU": 8})), good=Scripted()) as engine:
         assert engine.grade(ATTEMPT).reward == 1
@@ -110,8 +113,9 @@ def test_options_reach_the_nodes(engine_on, tmp_path, monkeypatch):
     paths = {"project": "lib", "comparator": "comparator", "external_kernel": ["bin/kernel", "a/b"]}
     with engine_on(plain | paths, only=(node := Scripted())) as engine:
         engine.start()
-    absolute = {"project": f"{tmp_path}/lib", "external_kernel": [f"{tmp_path}/bin/kernel", "a/b"]}
-    assert node.options == plain | paths | absolute
+    limits, kernel = Limits(timeout=7, memory_mb=99), (f"{tmp_path}/bin/kernel", "a/b")
+    lean = LeanSettings(tmp_path / "lib", 5, limits, "namespaces", "comparator", kernel)
+    assert node.options == (lean, PartialCredit())
 
 
 def test_an_empty_cluster(engine_on):

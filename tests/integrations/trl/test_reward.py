@@ -45,7 +45,7 @@ def test_a_finished_episode_frees_its_prover(engine, end):
     episode = ProofReward(engine).environment()
     episode.reset(task_id="1")
     asyncio.run(episode.check("by omega"))
-    kept = engine._kernel._episodes._idle
+    kept = engine.kernel_grader()._episodes._idle
     key = list(kept)[-1]
     end(episode)
     assert wait_for(lambda: key not in kept)

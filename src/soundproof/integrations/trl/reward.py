@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from soundproof.connect import Source, connect
 from soundproof.core.errors import InputError
+from soundproof.core.futures import wait_for
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt
 from soundproof.core.verdict import Verdict
-from soundproof.integrations.trl.episode import Episode
+from soundproof.integrations.trl.environment import ProofEnvironment
 from soundproof.integrations.trl.rows import sampled_rows, task_rows
+from soundproof.session.session import Session
 from soundproof.tasks.sampler import TaskSampler
 
 if TYPE_CHECKING:
@@ -59,16 +62,19 @@ class ProofReward:
         ids = [str(each) for each in task_id]
         if unknown := [each for each in ids if each not in self.grader.tasks]:
             raise InputError(f"the data set has the task_id {unknown[0]!r}, which is not among the tasks")
-        proofs = [
-            episode.proof if isinstance(episode, Episode) else _reply(completion)
-            for completion, episode in zip(completions, environments or [None] * len(ids), strict=True)
+        sessions = [
+            each.session if isinstance(each, ProofEnvironment) else None
+            for each in environments or [None] * len(ids)
         ]
-        verdicts = self._grade(ids, proofs)
+        rows = zip(ids, map(_reply, completions), sessions, strict=True)
+        replied = (Attempt(task_id=name, proof=text) for name, text, session in rows if not session)
+        graded = iter(self.grader.grade_many(replied))
+        verdicts = [_submitted(session) if session else next(graded) for session in sessions]
         if log_metric:
             for name, share in _shares(verdicts).items():
                 log_metric(f"soundproof/{name}", share)
         if log_extra:
-            log_extra("reason", [verdict.reason or verdict.status for verdict in verdicts])
+            log_extra("reason", [str(verdict.reason or verdict.status) for verdict in verdicts])
         rewards = [verdict.reward for verdict in verdicts]
         if self.sampler:
             _record(self.sampler, list(zip(ids, rewards, strict=True)))
@@ -80,9 +86,9 @@ class ProofReward:
         prompts = {name: text(name) for name in self.grader.tasks}
         return sampled_rows(prompts, chat, self.sampler) if self.sampler else task_rows(prompts, chat)
 
-    def environment(self) -> Episode:
+    def environment(self) -> ProofEnvironment:
         """For `environment_factory`: the model gets the tools `check` and `submit_proof`."""
-        return Episode(self.grader, self._max_checks)
+        return ProofEnvironment(self.grader, self._max_checks)
 
     def close(self) -> None:
         if self._owns_grader:
@@ -94,15 +100,12 @@ class ProofReward:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _grade(self, ids: Sequence[str], proofs: Sequence[str | None]) -> list[Verdict]:
-        pairs = [
-            (Attempt(task_id=name, proof=proof or ""), proof) for name, proof in zip(ids, proofs, strict=True)
-        ]
-        graded = iter(self.grader.grade_many(attempt for attempt, proof in pairs if proof is not None))
-        return [
-            Verdict.rejected(attempt, "not_submitted", "") if proof is None else next(graded)
-            for attempt, proof in pairs
-        ]
+
+def _submitted(session: Session) -> Verdict:
+    if session.verdict:
+        return wait_for(session.verdict)
+    session.close()
+    return Verdict.failed(Attempt(task_id=session.task_id, proof=""), Reason.NOT_SUBMITTED, "")
 
 
 def _reply(completion: Completion) -> str:

@@ -49,7 +49,9 @@ class RunWriter:
         self._stack, self._began = stack, time.monotonic()
         versions = {name: version(name) for name in ("soundproof", "openai")}
         self._info = RunInfo(
-            settings=settings.model_copy(update=engine.settings()),
+            settings=settings.model_copy(
+                update=engine.settings() | {"project": engine.project and str(engine.project)}
+            ),
             versions=versions | {"python": platform.python_version(), **engine.versions()},
             started=datetime.now(UTC).isoformat("T", "seconds"),
         )

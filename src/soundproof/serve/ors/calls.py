@@ -13,9 +13,9 @@ from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
 from soundproof.core.errors import SoundproofError
-from soundproof.core.verdict import Verdict
 from soundproof.serve.guards import disconnection
-from soundproof.serve.ors.tools import Reply
+from soundproof.serve.ors.tools import Event
+from soundproof.session.session import ToolResult
 
 _CHUNK = 4096
 _PING_SECONDS = 10
@@ -31,13 +31,13 @@ _log = logging.getLogger("soundproof")
 
 
 class Call:
-    """Outlives a dropped connection for long enough to be resumed by its id."""
+    """A tool call. It outlives a dropped connection for long enough to be resumed by its id."""
 
-    def __init__(self, reply: Reply | None = None) -> None:
+    def __init__(self, reply: Event | None = None) -> None:
         self.id = str(uuid.uuid4())
-        self.reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self.reply: asyncio.Future[Event] = asyncio.get_running_loop().create_future()
         self.delivered = False
-        self._work: asyncio.Task[list[Verdict]] | None = None
+        self._work: asyncio.Task[ToolResult] | None = None
         self._listeners = 0
         self._abandon: asyncio.TimerHandle | None = None
         if reply:
@@ -46,9 +46,9 @@ class Call:
     @classmethod
     def awaiting(
         cls,
-        work: asyncio.Task[list[Verdict]],
-        answer: Callable[[Verdict], Reply],
-        failure: Callable[[str], Reply],
+        work: asyncio.Task[ToolResult],
+        answer: Callable[[ToolResult], Event],
+        failure: Callable[[str], Event],
     ) -> Call:
         call = cls()
         call._work = work
@@ -56,9 +56,9 @@ class Call:
         def finish(_: object) -> None:
             call._work = None
             try:
-                reply = answer(work.result()[0])
+                reply = answer(work.result())
             except asyncio.CancelledError:
-                reply = Reply("error", "the call was cancelled")
+                reply = Event("error", "the call was cancelled")
             except SoundproofError as error:
                 reply = failure(str(error))
             except Exception as error:
@@ -71,7 +71,7 @@ class Call:
 
     @property
     def failed(self) -> bool:
-        return self.reply.done() and self.reply.result().event == "error"
+        return self.reply.done() and self.reply.result().name == "error"
 
     def cancel(self) -> None:
         if self._work:
@@ -121,8 +121,8 @@ class CallStream(Response):
             call.detach()
 
 
-def _events(reply: Reply) -> str:
-    if reply.event == "error":
+def _events(reply: Event) -> str:
+    if reply.name == "error":
         return event("error", reply.data[:_CHUNK])
     # The client strips the start of each line, so a chunk must not begin with a space.
     *chunks, last = re.findall(rf".{{1,{_CHUNK}}} *", reply.data) or [""]

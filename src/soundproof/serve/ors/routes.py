@@ -17,7 +17,7 @@ from soundproof.engine import Engine
 from soundproof.serve.guards import BodyTooLarge
 from soundproof.serve.ors import tools
 from soundproof.serve.ors.calls import CallStream, event
-from soundproof.serve.ors.episodes import Episodes
+from soundproof.serve.ors.sessions import OpenSessions
 from soundproof.serve.wire import AsciiJSON, ClientSecrets, describe_faults
 
 ENVIRONMENTS = ("soundproof", "fineproofsrl", "fineproofs-rl")
@@ -28,15 +28,15 @@ _PREFIXED = {"/tools", "/splits", "/tasks", "/num_tasks", "/task", "/task_range"
 _PREFIXED |= {"/task_tools", "/prompt", "/messages", "/call"}
 
 
-class Split(BaseModel):
+class SplitName(BaseModel):
     split: str
 
 
-class TaskIndex(Split):
+class TaskIndex(SplitName):
     index: int
 
 
-class TaskRange(Split):
+class TaskRange(SplitName):
     start: int | None = None
     stop: int | None = None
 
@@ -73,11 +73,11 @@ async def _environment(env_name: str) -> None:
         raise HTTPException(404, f"unknown environment {env_name!r}; use one of {', '.join(ENVIRONMENTS)}")
 
 
-Session = Annotated[str, Depends(_session)]
+SessionId = Annotated[str, Depends(_session)]
 
 
-def ors_routes(episodes: Episodes, tasks: Sequence[Task]) -> list[APIRouter]:
-    return [_sessions(episodes, tasks), _play(episodes), _catalogue(episodes.engine, tasks)]
+def ors_routes(sessions: OpenSessions, tasks: Sequence[Task]) -> list[APIRouter]:
+    return [_lifecycle(sessions, tasks), _play(sessions), _catalogue(sessions.engine, tasks)]
 
 
 class DefaultEnvironment:
@@ -102,9 +102,9 @@ def _router(*, prefixed: bool) -> APIRouter:
     )
 
 
-def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
+def _lifecycle(sessions: OpenSessions, tasks: Sequence[Task]) -> APIRouter:
     router = _router(prefixed=False)
-    engine = episodes.engine
+    engine = sessions.engine
 
     @router.get("/list_environments")
     async def list_environments() -> Sequence[str]:
@@ -122,7 +122,7 @@ def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
         )
 
     @router.post("/create")
-    async def create(body: CreateEpisode, session: Session, secrets: ClientSecrets) -> dict[str, str]:
+    async def create(body: CreateEpisode, session: SessionId, secrets: ClientSecrets) -> dict[str, str]:
         """Begins an episode, at the task with the id in `task_spec`, or at `split` and `index`."""
         await _environment(body.env_name or ENVIRONMENTS[0])
         if body.toolset_name is not None:
@@ -139,74 +139,74 @@ def _sessions(episodes: Episodes, tasks: Sequence[Task]) -> APIRouter:
             raise HTTPException(400, f"task {task.id!r} has no rubric, so no proof of it can be graded")
         if engine.asks_judge(task):
             engine.check_key(secrets)
-        episodes.create(session, task, secrets if engine.asks_judge(task) else {})
+        sessions.create(session, task, secrets if engine.asks_judge(task) else {})
         return {"sid": session}
 
     @router.post("/ping")
-    async def ping(session: Session) -> dict[str, str]:
-        episodes.get(session)
+    async def ping(session: SessionId) -> dict[str, str]:
+        sessions.get(session)
         return {"status": "ok"}
 
     @router.post("/delete")
     @router.post("/delete_session")
-    async def delete(session: Session) -> dict[str, str]:
+    async def delete(session: SessionId) -> dict[str, str]:
         """Drops the episode and stops its work."""
-        episodes.delete(session)
+        sessions.delete(session)
         return {"sid": session}
 
     return router
 
 
-def _play(episodes: Episodes) -> APIRouter:
+def _play(sessions: OpenSessions) -> APIRouter:
     router = _router(prefixed=True)
     body = {"required": True, "content": {"application/json": {"schema": ToolCall.model_json_schema()}}}
 
     @router.post("/call", openapi_extra={"requestBody": body})
-    async def call(request: Request, session: Session) -> Response:
+    async def call(request: Request, session: SessionId) -> Response:
         """Server-sent events: `task_id`, then any `chunk`s and `end`, or `error` for a null reward."""
         try:
             sent = ToolCall.model_validate(json.loads((await request.body()).decode(errors="replace")))
         except BodyTooLarge as error:
-            if session not in episodes:
+            if session not in sessions:
                 raise
-            return CallStream(episodes.get(session).reject_oversized(error.detail))
+            return CallStream(sessions.get(session).reject_oversized(error.detail))
         except ValidationError as error:
             raise HTTPException(422, describe_faults(error.errors())) from None
         except (ValueError, RecursionError, ClientDisconnect):
             raise HTTPException(400, "the body is not valid JSON") from None
-        return CallStream(episodes.get(session).call(str(sent.name), sent.input, sent.task_id))
+        return CallStream(sessions.get(session).call(str(sent.name), sent.input, sent.task_id))
 
     @router.get("/prompt")
-    async def prompt(session: Session) -> Response:
-        return AsciiJSON(tools.text_blocks(episodes.engine.prompt(episodes.get(session).task.id)))
+    async def prompt(session: SessionId) -> Response:
+        return AsciiJSON(tools.text_blocks(sessions.engine.prompt(sessions.get(session).task.id)))
 
     @router.get("/messages")
-    async def messages(session: Session) -> Response:
-        blocks = tools.text_blocks(episodes.engine.prompt(episodes.get(session).task.id))
+    async def messages(session: SessionId) -> Response:
+        blocks = tools.text_blocks(sessions.engine.prompt(sessions.get(session).task.id))
         return AsciiJSON([{"role": "user", "blocks": blocks, "detail": None}])
 
     @router.get("/task_tools")
-    async def task_tools(session: Session) -> dict[str, Any]:
-        return tools.tool_list(episodes.get(session).task.kind == "lean")
+    async def task_tools(session: SessionId) -> dict[str, Any]:
+        return tools.tool_list([sessions.get(session).task])
 
     return router
 
 
 def _catalogue(engine: Engine, tasks: Sequence[Task]) -> APIRouter:
     router = _router(prefixed=True)
-    all_lean = all(task.kind == "lean" for task in tasks)
+    common = tools.tool_list(tasks)
 
     @router.get("/tools")
     async def shared_tools() -> dict[str, Any]:
         """The tools that every task has."""
-        return tools.tool_list(all_lean)
+        return common
 
     @router.get("/splits")
     async def splits() -> list[dict[str, str]]:
         return [{"name": _SPLIT, "type": "train"}]
 
     @router.post("/num_tasks")
-    async def num_tasks(body: Split) -> dict[str, int]:
+    async def num_tasks(body: SplitName) -> dict[str, int]:
         return {"num_tasks": len(_in(tasks, body.split))}
 
     @router.post("/task")

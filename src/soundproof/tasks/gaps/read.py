@@ -43,7 +43,7 @@ def engine_maker(project: str | Path | None, engine: MakeEngine | None) -> MakeE
 
 def kernel_of(engine: Engine) -> KernelGrader:
     """Its verdicts are strict, whatever credit the engine gives."""
-    return engine._kernel_grader()
+    return engine.kernel_grader()
 
 
 def read_sketches(engine: Engine, attempts: Iterable[Attempt]) -> list[Sketch]:

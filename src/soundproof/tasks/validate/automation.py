@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
-from soundproof.grading import Grading
+from soundproof.session.grader import Grading
 from soundproof.tasks.validate.outline import Outline
 from soundproof.text.lean import Header
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from soundproof.core.errors import SetupError
 from soundproof.core.task import STANDARD_AXIOMS, Attempt, Task
 from soundproof.core.verdict import Verdict
-from soundproof.grading import Grading
 from soundproof.lean.project import Project
+from soundproof.session.grader import Grading
 from soundproof.tasks.validate import programs
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
 from soundproof.tasks.validate.cheats import Cheat, battery, original_modules

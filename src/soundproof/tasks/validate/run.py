@@ -28,7 +28,7 @@ from soundproof.tasks.validate.lint import check_rubric_task, fix_finished_holes
 from soundproof.tasks.validate.weigh import weighted
 
 if TYPE_CHECKING:
-    from soundproof.cluster.examiner import ClusterExaminer
+    from soundproof.tasks.validate.on_cluster import ClusterExaminer
 
 
 @dataclass
@@ -121,11 +121,11 @@ class _Run:
         return result
 
     def _examiner(self, project: Path | None) -> Examiner | ClusterExaminer:
-        if not (nodes := self._engine._cluster_grader()):
+        if not (nodes := self._engine.cluster()):
             return Examiner(self._engine, load_project(project))
-        from soundproof.cluster.examiner import ClusterExaminer
+        from soundproof.tasks.validate.on_cluster import ClusterExaminer
 
-        return ClusterExaminer(nodes.cluster)
+        return ClusterExaminer(nodes)
 
     def _examine_all(
         self, examiner: Examiner | ClusterExaminer, tasks: list[Task], digests: dict[str, str]

@@ -11,7 +11,7 @@ from soundproof.core.task import Attempt, Milestone, Task
 from soundproof.core.verdict import Earned
 from soundproof.credit.weights import with_light_cases
 from soundproof.engine import Engine
-from soundproof.grading import Grading
+from soundproof.session.grader import Grading
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
 from soundproof.tasks.validate.derived import negations, with_goal
 from soundproof.tasks.validate.finding import GraderFault, MilestoneFault, sound

@@ -11,19 +11,20 @@ from functools import partial as bind
 from soundproof.cluster.cluster import Cluster
 from soundproof.cluster.grader import needs
 from soundproof.cluster.link import Lost
+from soundproof.core.backend import Options, Secrets
 from soundproof.core.errors import SetupError
+from soundproof.core.futures import completed
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
-from soundproof.engine import Engine
-from soundproof.grading import Grading
-from soundproof.lean.process import Cancelled
-from soundproof.rubric import Secrets
+from soundproof.kernel.backend import KernelBackend
+from soundproof.scheduler import Cancelled
+from soundproof.session.grader import Grading
 from soundproof.tasks.validate.examine import CONTROL, Examiner, engine_tasks
 from soundproof.tasks.validate.finding import Finding, GraderFault
 
 
 class ClusterExaminer:
-    """Stands in for an `Examiner`."""
+    """Answers the calls of an `Examiner` by making each on one of the cluster's nodes."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -46,45 +47,43 @@ class ClusterExaminer:
 class _OneAtATime(Grading):
     """Grades in the calling thread, so that a task takes one of its node's workers."""
 
-    def __init__(self, engine: Engine, tasks: Iterable[Task], cancelled: Cancelled) -> None:
-        self._engine, self._tasks, self._cancelled = engine, {task.id: task for task in tasks}, cancelled
+    def __init__(self, node: KernelBackend, tasks: Iterable[Task], cancelled: Cancelled) -> None:
+        self._node, self._tasks, self._cancelled = node, {task.id: task for task in tasks}, cancelled
 
     def submit(
         self, attempt: Attempt, *, secrets: Secrets | None = None, strict: bool = False
     ) -> Future[Verdict]:
-        kernel, appraiser = self._engine._kernel_grader(), None if strict else self._engine._appraiser
-        future: Future[Verdict] = Future()
-        future.set_result(kernel.grade(self._tasks[attempt.task_id], attempt, self._cancelled, appraiser))
-        return future
+        task = self._tasks[attempt.task_id]
+        return completed(self._node.grade(task, attempt, Options(strict=strict), self._cancelled))
 
     def close(self) -> None:
         pass
 
 
-def _examiner(engine: Engine, tasks: Iterable[Task], cancelled: Cancelled) -> Examiner:
-    return Examiner(_OneAtATime(engine, [CONTROL, *tasks], cancelled), engine._kernel_grader().project)
+def _examiner(node: KernelBackend, tasks: Iterable[Task], cancelled: Cancelled) -> Examiner:
+    return Examiner(_OneAtATime(node, [CONTROL, *tasks], cancelled), node.grader().project)
 
 
 @functools.cache
-def _objection_to(engine: Engine) -> str | None:
+def _objection_to(node: KernelBackend) -> str | None:
     try:
-        _examiner(engine, (), lambda: engine._closed).check_grader()
+        _examiner(node, (), lambda: node.closed).check_grader()
     except SetupError as error:
         return f"on the Ray node {socket.gethostname()}: {error}"
     return None
 
 
-def _objection(engine: Engine, _: Cancelled) -> str | None:
-    return _objection_to(engine)
+def _objection(node: KernelBackend, _: Cancelled) -> str | None:
+    return _objection_to(node)
 
 
 def _examine(
-    task: Task, reference: Attempt | None, engine: Engine, cancelled: Cancelled
+    task: Task, reference: Attempt | None, node: KernelBackend, cancelled: Cancelled
 ) -> Finding | tuple[Exception]:
     """A fault is wrapped, since trying it elsewhere would hide a node that lets cheats through."""
-    if objection := _objection_to(engine):
+    if objection := _objection_to(node):
         return (SetupError(objection),)
     try:
-        return _examiner(engine, engine_tasks(task), cancelled).examine(task, reference)
+        return _examiner(node, engine_tasks(task), cancelled).examine(task, reference)
     except GraderFault as fault:
         return (fault,)

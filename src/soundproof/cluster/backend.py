@@ -1,4 +1,4 @@
-"""Joining a Ray cluster that is already running. Soundproof never starts one."""
+"""The backend that runs Lean on a Ray cluster. It joins one that is running, and never starts one."""
 
 from __future__ import annotations
 
@@ -9,10 +9,14 @@ import re
 import signal
 import socket
 import threading
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from soundproof.core.errors import InputError, SetupError
+from soundproof.core.per_process import PerProcess
+from soundproof.credit import PartialCredit
+from soundproof.credit.appraise import Appraiser
+from soundproof.kernel.backend import LeanBackend
+from soundproof.lean.settings import LeanSettings
 
 if TYPE_CHECKING:
     from soundproof.cluster.grader import ClusterGrader
@@ -25,11 +29,39 @@ _DRIVER_SETTINGS = {
     # It takes a SIGTERM for a crash.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
-_joining = threading.Lock()
+_joining = PerProcess(threading.Lock)
+_joined_by: set[int] = set()
 
 
-def joiner(address: str, wait: float, options: Mapping[str, Any]) -> Callable[..., ClusterGrader]:
-    """Raises `InputError` now. Ray is not imported, nor the network touched, until the result is called."""
+class ClusterBackend(LeanBackend["ClusterGrader"]):
+    """Sends Lean's work to the nodes. Ray is not imported, nor the network touched, before the first use."""
+
+    def __init__(
+        self, settings: LeanSettings, partial: PartialCredit | None, address: str, wait: float
+    ) -> None:
+        super().__init__(settings, partial and Appraiser(partial))
+        self._partial, self._address, self._wait = partial, address, wait
+
+    def _start(self) -> ClusterGrader:
+        _connect(self._address)
+        from soundproof.cluster.cluster import Cluster
+        from soundproof.cluster.grader import ClusterGrader
+
+        cluster = Cluster(self.settings, self._partial, self._wait, self._resize, lambda: self.closed)
+        return ClusterGrader(cluster)
+
+    def _probe(self) -> None:
+        if not self.grader().cluster.has_nodes:
+            raise SetupError("no Ray node is left")
+
+    def _resize(self, workers: int) -> None:
+        self.workers = max(workers, 1)
+        # Attempts that wait for a node give each node a choice of work.
+        self.scheduler.resize(2 * self.workers)
+
+
+def check_cluster(address: str, wait: float) -> None:
+    """Raises `InputError` if these options can never lead to a cluster."""
     found = _HOST_AND_PORT.fullmatch(address)
     if address != "auto" and not (found and 0 < int(found[3]) < 2**16):
         raise InputError(f"a Ray address is `auto` or the head's HOST:PORT, not {address!r}")
@@ -38,14 +70,6 @@ def joiner(address: str, wait: float, options: Mapping[str, Any]) -> Callable[..
     if not importlib.util.find_spec("ray"):
         raise InputError("a cluster needs Ray, here and on every node: pip install 'soundproof[ray]'")
 
-    def join(resized: Callable[[int], None], stop: Callable[[], bool]) -> ClusterGrader:
-        _connect(address)
-        from soundproof.cluster.grader import ClusterGrader
-
-        return ClusterGrader(options, wait, resized, stop)
-
-    return join
-
 
 def _connect(address: str) -> None:
     """A process has one connection, which lasts until it ends. One that the program has made is used."""
@@ -53,17 +77,24 @@ def _connect(address: str) -> None:
         os.environ.setdefault(name, value)
     import ray
 
-    with _joining:
+    if _joined_by - {os.getpid()}:
+        raise SetupError(
+            "Ray's connection does not survive a fork. Start child processes with `spawn`, "
+            "or give them the URL of `soundproof serve --ray`"
+        )
+    with _joining.get():
         if ray.is_initialized():
             joined = ray.get_runtime_context().gcs_address
             if address not in ("auto", joined) and _reach(address) != _reach(joined):
                 raise InputError(f"this process has joined the Ray cluster at {joined}, not {address}")
+            _joined_by.add(os.getpid())
             return
         if address != "auto":
             _reach(address)  # Ray would try for minutes.
         on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+            _joined_by.add(os.getpid())
         except Exception as error:
             raise SetupError(f"cannot join the Ray cluster at {address}: {error}") from error
         finally:

@@ -1,0 +1,1 @@
+"""What stands behind an engine: its checked options, the backends made from them, and their digests."""

@@ -1,0 +1,122 @@
+"""Making the backends that an engine's settings ask for, once in each process, and closing them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from soundproof.backends.digest import digest
+from soundproof.backends.settings import EngineSettings
+from soundproof.core.backend import Backend
+from soundproof.core.errors import SoundproofError
+from soundproof.core.per_process import PerProcess
+from soundproof.core.task import Task
+from soundproof.scheduler import cpu_count
+
+if TYPE_CHECKING:
+    from soundproof.kernel.backend import LeanBackend
+    from soundproof.validity.grader import Screener, ValidityGrader
+
+B = TypeVar("B", bound=Backend)
+
+
+class Backends:
+    """One engine's backends. Each is imported and made at first use, and made anew in a forked child."""
+
+    def __init__(self, settings: EngineSettings, tasks: Mapping[str, Task]) -> None:
+        self.settings, self.tasks = settings, tasks
+        self.kinds = {task.kind for task in tasks.values()}
+        self.closed = False
+        self.lean = self._per_process(self._make_lean)
+        self.judge = self._per_process(self._make_judge)
+        self._for_lean_tasks = self._per_process(self._make_for_lean_tasks)
+        # Models are loaded now, so that a bad one fails early and forks share the memory.
+        self.screener: Screener | None = None
+        self.validity_grader: ValidityGrader | None = None
+        if settings.screen or settings.validity_model:
+            from soundproof.validity import grader
+
+            self.screener = settings.screen and grader.Screener(settings.screen, tasks)
+            self.validity_grader = settings.validity_model and grader.ValidityGrader(
+                settings.validity_model, tasks
+            )
+
+    @property
+    def needs_lean(self) -> bool:
+        """Whether some task is graded by running Lean."""
+        return "lean" in self.kinds and not self.validity_grader
+
+    @property
+    def allows_lean(self) -> bool:
+        """Whether Lean may be run at all, as it may for snippets when there are no tasks."""
+        return self.kinds != {"informal"} and not self.validity_grader
+
+    @property
+    def needs_judge(self) -> bool:
+        """Whether some task may be put to an LLM judge."""
+        return "informal" in self.kinds or bool(self.settings.progress_cap)
+
+    @property
+    def workers(self) -> int:
+        """How many Lean attempts are graded at once. On a cluster it changes as nodes come and go."""
+        lean = self.lean.existing() if self.settings.ray else None
+        return lean.workers if lean else self.settings.lean.workers or cpu_count()
+
+    def versions(self) -> dict[str, str]:
+        """Lean's version, and a hash of the project's options and build. Empty if no task needs Lean."""
+        return self.lean.get().grader().versions() if self.needs_lean else {}
+
+    def for_task(self, task: Task) -> Backend:
+        """The backend that grades this task."""
+        return (self.judge if task.kind == "informal" else self._for_lean_tasks).get()
+
+    def require_open(self) -> None:
+        if self.closed:
+            raise SoundproofError("this engine is closed")
+
+    def close(self) -> None:
+        """Closes the backends that this process has made, and no other's."""
+        self.closed = True
+        for each in (self._for_lean_tasks, self.lean, self.judge):
+            if backend := each.existing():
+                backend.close()
+
+    def _per_process(self, make: Callable[[], B]) -> PerProcess[B]:
+        def make_if_open() -> B:
+            self.require_open()
+            return make()
+
+        return PerProcess(make_if_open)
+
+    def _make_lean(self) -> LeanBackend[Any]:
+        from soundproof.cluster.backend import ClusterBackend
+        from soundproof.credit.appraise import Appraiser
+        from soundproof.kernel.backend import KernelBackend
+
+        given = self.settings
+        if given.ray is None:
+            return KernelBackend(given.lean, given.partial and Appraiser(given.partial))
+        return ClusterBackend(given.lean, given.partial, given.ray, given.ray_wait)
+
+    def _make_judge(self) -> Backend:
+        from soundproof.rubric.grader import RubricGrader
+
+        return RubricGrader(self.settings.panel)
+
+    def _make_for_lean_tasks(self) -> Backend:
+        if self.validity_grader:
+            from soundproof.validity.backend import ValidityBackend
+
+            return ValidityBackend(self.validity_grader, self.workers)
+        lean = self.lean.get()
+        backend: Backend = lean
+        if self.screener:
+            from soundproof.validity.backend import ScreenBackend
+
+            backend = ScreenBackend(self.screener, lean, lean.can_grade)
+        if cap := self.settings.progress_cap:
+            from soundproof.credit.backend import ProgressBackend
+
+            backend = ProgressBackend(backend, self.judge.get(), cap, partial(digest, self))
+        return backend

@@ -1,0 +1,57 @@
+"""State that a forked child must not share with its parent: threads, locks, connections and workers."""
+
+from __future__ import annotations
+
+import logging  # noqa: F401 (its own fork hook must be registered first, so that it runs inside ours)
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+# A fork waits for this lock, so that no child inherits a value, or a module that it imports, half made.
+_making = threading.RLock()
+_made: weakref.WeakSet[PerProcess[object]] = weakref.WeakSet()
+# A child holds its parent's values for ever, since freeing one could close what the parent still uses.
+_inherited: list[object] = []
+
+
+class PerProcess(Generic[T]):
+    """A value that each process makes for itself at first use. `make` must be quick: it delays forks."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._value: T | None = None
+
+    def get(self) -> T:
+        """This process's value."""
+        if self._value is None:
+            with _making:
+                if self._value is None:
+                    self._value = self._make()
+                    _made.add(self)  # type: ignore[arg-type]
+        return self._value
+
+    def existing(self) -> T | None:
+        """This process's value, if it has made one or is making it now."""
+        if self._value is not None:
+            return self._value
+        with _making:
+            return self._value
+
+
+def _after_fork_in_child() -> None:
+    global _making
+    _making = threading.RLock()
+    for each in _made:
+        _inherited.append(each._value)
+        each._value = None
+
+
+os.register_at_fork(
+    before=lambda: _making.acquire(),
+    after_in_parent=lambda: _making.release(),
+    after_in_child=_after_fork_in_child,
+)

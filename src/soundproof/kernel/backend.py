@@ -1,0 +1,170 @@
+"""The kernel grader as a `Backend`: it is started at first use, fed by a scheduler, and closed."""
+
+from __future__ import annotations
+
+import threading
+import time
+from abc import abstractmethod
+from collections.abc import Container, Hashable
+from concurrent.futures import CancelledError, Future
+from functools import partial
+from typing import Generic, Protocol, TypeVar
+
+from soundproof.core.backend import Options
+from soundproof.core.errors import SetupError, SoundproofError
+from soundproof.core.futures import completed
+from soundproof.core.reason import Reason
+from soundproof.core.task import Attempt, Limits, Task
+from soundproof.core.verdict import Verdict
+from soundproof.kernel.grader import Appraise, KernelGrader
+from soundproof.kernel.second_opinion import SecondOpinion
+from soundproof.kernel.snippet.transcript import Checked
+from soundproof.kernel.whole_file import Compiled
+from soundproof.lean.project import load_project
+from soundproof.lean.settings import LeanSettings
+from soundproof.scheduler import Cancelled, ScheduledBackend, Scheduler, cpu_count
+from soundproof.text.lean import split_header
+
+# A header only orders the queue, so the start of a long text will do.
+_HEADER_CHARACTERS = 16_384
+_CLOSING_SECONDS = 5
+_HEALTHY_SECONDS = 2
+
+
+class LeanGrader(Protocol):
+    """The blocking calls that `KernelGrader` answers on this machine, and `ClusterGrader` on others."""
+
+    def grade(
+        self,
+        task: Task,
+        attempt: Attempt,
+        cancelled: Cancelled,
+        appraise: Appraise | None,
+        episode: str | None,
+        for_reward: bool,
+    ) -> Verdict: ...
+    def can_grade(self, task: Task, cancelled: Cancelled) -> bool: ...
+    def compile(self, source: str, cancelled: Cancelled) -> Compiled: ...
+    def check_snippet(
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+    ) -> Checked: ...
+    def end_episode(self, episode: str, task: Task) -> None: ...
+    def versions(self) -> dict[str, str]: ...
+    def close(self) -> None: ...
+
+
+G = TypeVar("G", bound=LeanGrader)
+
+
+class LeanBackend(ScheduledBackend, Generic[G]):
+    """Queues all work that needs Lean, wherever Lean runs. `appraise` pays partial credit."""
+
+    def __init__(self, settings: LeanSettings, appraise: Appraise | None) -> None:
+        super().__init__(settings.workers or cpu_count())
+        self.settings, self._appraise = settings, appraise
+        self._grader: G | None = None
+        self._starting = threading.Lock()
+        self._headers: dict[str, Hashable] = {}
+        # A probe has a thread of its own, since a full queue is no sign of ill health.
+        self._probes = Scheduler(1)
+        self._healthy_until = 0.0
+
+    @abstractmethod
+    def _start(self) -> G: ...
+
+    @abstractmethod
+    def _probe(self) -> None:
+        """Raises `SoundproofError` unless an attempt could be graded now."""
+
+    def grader(self) -> G:
+        """The grader, which the first call starts. Raises `InputError` or `SetupError` if it cannot."""
+        if self._grader is None:
+            with self._starting:
+                if self._grader is None:
+                    if self.closed:
+                        raise SoundproofError("this engine is closed")
+                    self._grader = self._start()
+        return self._grader
+
+    def grade(self, task: Task, attempt: Attempt, options: Options, cancelled: Cancelled) -> Verdict:
+        appraise = None if options.strict else self._appraise
+        verdict = self.grader().grade(task, attempt, cancelled, appraise, options.episode, options.for_reward)
+        works = verdict.reason not in (Reason.GRADER_FAULT, Reason.DISK_FULL)
+        self._healthy_until = time.monotonic() + _HEALTHY_SECONDS if works else 0
+        return verdict
+
+    def can_grade(self, task: Task, cancelled: Cancelled) -> bool:
+        """Whether the task's challenge compiles."""
+        return self.grader().can_grade(task, cancelled)
+
+    def compile(self, source: str) -> Compiled:
+        """Compiles a whole file in the calling thread."""
+        return self.grader().compile(source, lambda: self.closed)
+
+    def submit_snippet(
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+    ) -> Future[Checked]:
+        """Queues a whole file for Lean's messages. A `guest` never displaces the imports of a task."""
+
+        def stop() -> bool:
+            return self.closed or cancelled()
+
+        def check() -> Checked:
+            if stop():
+                raise CancelledError
+            return self.grader().check_snippet(source, timeout, strict, stop, guest=guest)
+
+        return self.scheduler.submit(check, _header(source))
+
+    def end_episode(self, task: Task, episode: str) -> None:
+        """Frees the prover that is kept for `episode`, without waiting for that."""
+        if self._grader and not self.closed:
+            self.scheduler.submit(partial(self._grader.end_episode, episode, task), self.header_of(task))
+
+    def probe(self) -> Future[None]:
+        """Fails unless attempts can be graded. A verdict given just now is proof enough that they can."""
+
+        def run() -> None:
+            self._probe()
+            self._healthy_until = time.monotonic() + _HEALTHY_SECONDS
+
+        return completed(None) if time.monotonic() < self._healthy_until else self._probes.submit(run)
+
+    def header_of(self, task: Task) -> Hashable:
+        if task.id not in self._headers:
+            self._headers[task.id] = _header(task.context or task.challenge or "")
+        return self._headers[task.id]
+
+    def close(self) -> None:
+        self.closed = True
+        schedulers = self.scheduler, self._probes
+        if not all(each.shutdown(_CLOSING_SECONDS) for each in schedulers) and self._grader:
+            self._grader.close()  # A job that waits for a frozen worker ends when that is killed.
+        for each in schedulers:
+            each.shutdown()
+        with self._starting:
+            if self._grader:
+                self._grader.close()
+
+
+class KernelBackend(LeanBackend[KernelGrader]):
+    """Runs Lean on this machine."""
+
+    def warm_headers(self) -> Container[Hashable]:
+        return self._grader.pool.warm_headers() if self._grader else ()
+
+    def _start(self) -> KernelGrader:
+        given = self.settings
+        project = load_project(given.project)
+        second = SecondOpinion(project, given.comparator, given.external_kernel) if given.comparator else None
+        mode = None if given.sandbox == "auto" else given.sandbox
+        return KernelGrader(project, given.limits, mode, self.workers, second)
+
+    def _probe(self) -> None:
+        checked = self.grader().check_snippet("", Limits().timeout, True, lambda: self.closed, guest=True)
+        if checked.error and not checked.timed_out:
+            raise SetupError(f"Lean cannot check an empty file: {checked.error}")
+
+
+def _header(source: str) -> Hashable:
+    return split_header(source[:_HEADER_CHARACTERS])[0]

@@ -1,0 +1,178 @@
+"""The calls that `Engine` and `Client` share, all built on a few that queue work."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, as_completed
+from contextlib import contextmanager
+from typing import Self
+
+from soundproof.core.backend import Secrets
+from soundproof.core.futures import wait_for
+from soundproof.core.task import Attempt, Task
+from soundproof.core.verdict import Verdict
+from soundproof.session.feedback import Feedback
+
+_Key = tuple[str, str, frozenset[tuple[str, str]]]
+
+
+class Grading(ABC):
+    """The ways to ask for verdicts. Identical attempts in one call are graded once."""
+
+    _reorders = False
+    """Whether `_ordered` does work that an event loop should not wait for."""
+
+    @abstractmethod
+    def submit(
+        self, attempt: Attempt, *, secrets: Secrets | None = None, strict: bool = False
+    ) -> Future[Verdict]:
+        """Queues an attempt. Cancelling the future stops the work, even once it has begun.
+
+        `secrets` are a client's own keys for the judge, by the names `chat_api_key` and `openai_api_key`.
+        With `strict`, no partial credit is looked for and no screen applies.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """Cancels this process's unfinished attempts, and ends its workers and connections."""
+
+    def grade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
+        """The verdict on one attempt."""
+        return self.grade_many([attempt], secrets=secrets)[0]
+
+    def grade_many(
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
+    ) -> list[Verdict]:
+        """Verdicts in the order of the attempts."""
+        attempts = list(attempts)
+        with self._distinct(attempts if strict else self._ordered(attempts), secrets, strict) as futures:
+            return _in_order(attempts, {key: future.result() for key, future in futures.items()})
+
+    def first_accepted(
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None
+    ) -> Verdict | None:
+        """Stops at an accepted attempt and gives its verdict.
+
+        With none accepted it gives an error's verdict, since that attempt may have been right, or `None`.
+        """
+        null = None
+        with self._distinct(self._ordered(list(attempts)), secrets, strict=False) as futures:
+            for future in as_completed(futures.values()):
+                if (verdict := future.result()).status == "accepted":
+                    return verdict
+                null = null or (verdict if verdict.reward is None else None)
+        return null
+
+    async def agrade(self, attempt: Attempt, *, secrets: Secrets | None = None) -> Verdict:
+        """As `grade`, without blocking the event loop. Cancelling it stops the work."""
+        return (await self.agrade_many([attempt], secrets=secrets))[0]
+
+    async def agrade_many(
+        self, attempts: Iterable[Attempt], *, secrets: Secrets | None = None, strict: bool = False
+    ) -> list[Verdict]:
+        """As `grade_many`, without blocking the event loop. Cancelling it stops the work."""
+        import asyncio
+
+        attempts = list(attempts)
+        queue = (
+            await asyncio.to_thread(self._ordered, attempts) if self._reorders and not strict else attempts
+        )
+        with self._distinct(queue, secrets, strict) as futures:
+            return _in_order(attempts, {key: await asyncio.wrap_future(f) for key, f in futures.items()})
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        import asyncio
+
+        await asyncio.to_thread(self.close)
+
+    def _ordered(self, attempts: list[Attempt]) -> list[Attempt]:
+        return attempts
+
+    @contextmanager
+    def _distinct(
+        self, attempts: Iterable[Attempt], secrets: Secrets | None, strict: bool
+    ) -> Iterator[dict[_Key, Future[Verdict]]]:
+        """Submits each distinct attempt, and cancels whatever is unfinished at the end of the block."""
+        futures: dict[_Key, Future[Verdict]] = {}
+        try:
+            for attempt in attempts:
+                if (key := _key(attempt)) not in futures:
+                    futures[key] = self.submit(attempt, secrets=secrets, strict=strict)
+            yield futures
+        finally:
+            for future in futures.values():
+                future.cancel()
+
+
+class Grader(Grading):
+    """An `Engine` or a `Client`: a set of tasks, with their prompts, verdicts and feedback.
+
+    It can be used from many threads at once, pickled, and used in a forked child.
+    """
+
+    @property
+    @abstractmethod
+    def tasks(self) -> Mapping[str, Task]:
+        """The tasks, by id."""
+
+    @property
+    @abstractmethod
+    def capacity(self) -> int:
+        """How many attempts can be graded at once."""
+
+    @abstractmethod
+    def prompt(self, task_id: str) -> str:
+        """The text to give a policy."""
+
+    @abstractmethod
+    def start(self) -> None:
+        """Sets up now, so that a fault shows before the first attempt."""
+
+    @abstractmethod
+    def submit_check(self, attempt: Attempt, episode: str | None = None) -> Future[Feedback]:
+        """Queues the work of `check`."""
+
+    @abstractmethod
+    def end_episode(self, task_id: str, episode: str) -> None:
+        """Frees what is kept for `episode`, which otherwise waits to be crowded out. It does not block."""
+
+    def submit_turn(self, attempt: Attempt, episode: str | None, *, strict: bool = False) -> Future[Verdict]:
+        """As `submit`, but the grader may save work by reusing what the episode's last turn checked."""
+        return self.submit(attempt, strict=strict)
+
+    def check(self, attempt: Attempt, *, episode: str | None = None) -> Feedback:
+        """What a policy may be told of a Lean attempt while it can still try again. It holds no reward.
+
+        Checks with the same `episode` redo only what has changed. Never give two episodes one name.
+        """
+        return wait_for(self.submit_check(attempt, episode))
+
+    async def acheck(self, attempt: Attempt, *, episode: str | None = None) -> Feedback:
+        """As `check`, without blocking the event loop."""
+        import asyncio
+
+        return await asyncio.wrap_future(self.submit_check(attempt, episode))
+
+
+def _in_order(attempts: list[Attempt], verdicts: dict[_Key, Verdict]) -> list[Verdict]:
+    ordered, seen = [], set()
+    for attempt in attempts:
+        key = _key(attempt)
+        copy = {"attempt_id": attempt.attempt_id, "cached": True, "usage": None}
+        ordered.append(verdicts[key].model_copy(update=copy) if key in seen else verdicts[key])
+        seen.add(key)
+    return ordered
+
+
+def _key(attempt: Attempt) -> _Key:
+    return attempt.task_id, attempt.proof, frozenset(attempt.files.items())
