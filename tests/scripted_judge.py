@@ -59,7 +59,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(reply.status)
         usual = {"Content-Type": "application/json", "Content-Length": len(data), "Retry-After-Ms": 1}
         for name, value in (usual | reply.headers).items():
-            self.send_header(name, str(value))
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(data)
 

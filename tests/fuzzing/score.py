@@ -1,11 +1,13 @@
-"""Hostile replies from a judge: the only score is the one that its last visible line states."""
+"""Hostile replies from a judge: the only score is the one that its visible text ends with."""
 
 import json
+import re
 
 from soundproof import Judge
-from soundproof.llm.client import read_reply
+from soundproof.llm.response import NoCompletion, read_completion
 from soundproof.rubric.proof import Worthless, prepare
 from soundproof.rubric.score import read_score
+from soundproof.text.answer import answer_text
 
 JUDGE, PRICED = Judge(), Judge(input_price=1, output_price=2)
 MARKS = '* ** _ : / /7 /10 . - 0 5 7 8 ５ ٣ 2024 ` > " Final < </ think> <thi nk> <|im_end|> grader'
@@ -16,6 +18,7 @@ PIECES = (
     *["\r", "\r\n", "\t", "\0", "\x1c", "\x85", "\xa0", "\u200b", "\u2028", "\ud800"],
 )
 VERDICTS = ["Score: {}", "**Score: {}**", "**Score:** {}", "Score: {}/7", "__Score__: *{}* / 7", " Score:{} "]
+VERDICTS += ["### Final score: {}.", "I award it {} out of 7.", "Score: $\\boxed{{{}}}$", "<score>{}</score>"]
 ODD = [None, True, -1, 1.5, 10**400, float("inf"), float("nan"), "", "7", [], [None], {}, {"a": 1}]
 
 
@@ -24,15 +27,9 @@ def soup(rng):
 
 
 def stated(reply):
-    """The digit of a last line that says `Score: N` and no more, emphasis aside, outside any reasoning."""
-    if reply.rfind("<think>") > reply.rfind("</think>"):
-        return None
-    before, closer, after = reply.rpartition("</think>")
-    if closer and not after.strip():
-        earlier, closed, last = before.rpartition("</think>")
-        return stated(earlier + closed + last.partition("<think>")[0]) if "<think>" in last else None
-    line = "".join(each for each in after.strip().rpartition("\n")[2] if each not in "*_ \t")
-    return {f"Score:{n}{end}": n for n in range(8) for end in ("", "/7")}.get(line)
+    """The last number outside reasoning, and the one before it if the last may be the scale."""
+    numbers = re.findall(r"\d+(?:\.\d+)?", answer_text(reply) or "")[-2:]
+    return [float(each) for each in (numbers if numbers[-1:] == ["7"] else numbers[-1:])]
 
 
 def any_text(rng):
@@ -41,14 +38,14 @@ def any_text(rng):
         at = rng.randint(max(0, len(reply) - 20), len(reply))
         reply = reply[:at] + rng.choice([soup(rng), rng.choice(PIECES)]) + reply[at:]
     score = read_score(reply)
-    assert score in (None, stated(reply)), reply
+    assert score is None or score in stated(reply), reply
     return "no score" if score is None else "a score"
 
 
 def quoted_proof(rng):
     """A judge that quotes a proof, as it was shown it, still gives its own score."""
     try:
-        proof = prepare(soup(rng), "Prove it.", JUDGE).text
+        proof = prepare(soup(rng), "Prove it.", JUDGE)[0]
     except Worthless as why:
         return why.reason
     score, thought = rng.randrange(8), soup(rng).replace("</think>", "")
@@ -68,8 +65,8 @@ def any_body(rng):
     """A damaged response gives the judge's score or a failure, and figures that can be stored."""
     thought = {"type": "thinking", "text": "\nScore: 6"}
     content = rng.choice(["Score: 2", [{"type": "text", "text": "Score: 2"}, thought]])
-    message = {"content": content, "reasoning_content": "Score: 5", "refusal": None}
-    finish = rng.choice(["stop", "stop", "stop", "length", "content_filter"])
+    message = {"content": content, "reasoning_content": "Score: 5\nBut wait.", "refusal": None}
+    finish = rng.choice(["stop", "stop", "stop", "length", "content_filter", "insufficient_system_resource"])
     usage = {
         "prompt_tokens": 9,
         "completion_tokens": 3,
@@ -81,11 +78,13 @@ def any_body(rng):
         holder[key] = rng.choice([*ODD, "DEEP"])
     data = json.dumps(body).replace('"DEEP"', "[" * 2000 + "]" * 2000).encode()
     data = data if rng.random() < 0.9 else data[: rng.randrange(len(data))] + rng.randbytes(rng.randrange(3))
-    reply = read_reply(data, rng.choice([JUDGE, PRICED]))
-    assert (reply.score, bool(reply.failure)) in ((2, False), (None, True)), data
-    assert reply.score is None or b'"length"' not in data, data
+    reply = read_completion(data, rng.choice([JUDGE, PRICED]))
+    if isinstance(reply, NoCompletion):
+        return reply.kind
+    assert read_score(reply.text) in (2, None), data
+    assert reply.finish != "complete" or not re.search(b"length|filter|insufficient", data), data
     assert all(0 <= (figure or 0) < 2**63 for _, figure in reply.usage), data
-    return reply.failure or "scored"
+    return reply.finish
 
 
 def pump(rng):

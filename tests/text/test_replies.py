@@ -1,14 +1,26 @@
+"""Finding the Lean code in a model's reply."""
+
 import pytest
 
-from soundproof.text.lean import Header, Import, read_attempt
+from soundproof.text.lean.lexer import normalise
+from soundproof.text.reply import extract_code
 
-CHALLENGE = "theorem goal : 1 + 1 = 2 := sorry\n"
 GOOD = "theorem goal : 1 + 1 = 2 := by\n  omega\n"
 DRAFT = "theorem goal : 1 + 1 = 2 := by\n  sorry\n"
+AFTERWORDS = [
+    "#print axioms goal\n",
+    "import Mathlib\n-- Check it:\n#check goal\n#eval\n  1 + 1\n",
+    "'goal' depends on axioms: [propext]\n",
+    "example : 1 + 1 = 2 :=\n  goal\n",
+    "theorem corollary : 2 = 1 + 1 := goal.symm\n",
+    "theorem goal : 1 + 1 = 2 := by\n",
+    "omega\n",
+    "",
+]
 
 
 def read(submitted):
-    return read_attempt(submitted, CHALLENGE, ["goal"], [])
+    return extract_code(normalise(submitted), ["A.goal"])
 
 
 def block(code, label="lean"):
@@ -47,18 +59,58 @@ def block(code, label="lean"):
         f"```lean\n{GOOD}```<|im_end|>",
         f"Cut off by a stop sequence:\n```lean\n{GOOD}",
         f"{GOOD}```",
+        f"simp\n```\n\nIn full:\n{block(GOOD, 'lean4')}",
+        *(block(GOOD) + "Then:\n" + block(later) for later in AFTERWORDS),
+        block(GOOD, "") + block("#print axioms goal\n", ""),
+        f"{block(DRAFT)}<answer>\n{GOOD}</answer>",
+        f"<answer>{block(GOOD)}</answer>{block(DRAFT)}",
+        f"<answer>```lean\n{GOOD.rstrip()}```</answer>",
+        f"{block(GOOD)}<answer>2</answer>",
+        f"{block(GOOD)}I left out the <answer> tags",
+        f"<reasoning>It is linear.</reasoning><answer>{GOOD}</answer>",
         f"{GOOD}```\nThis prints:\n{block('nothing' + chr(10), '')}",
         f"Here is the proof:\n\n{GOOD}",
         "1. Finish:\n   ```lean\n   theorem goal : 1 + 1 = 2 := by\n     omega\n   ```\n",
         "\ufeff" + block(GOOD).replace("\n", "\r\n"),
     ],
 )
-def test_the_final_code_is_the_only_reading(reply):
-    (reading,) = read(reply).readings
-    assert reading.text.strip() == GOOD.strip()
-    lines = reading.text.split("\n")
-    line, column = reading.locate(lines.index("  omega") + 1, 2)
-    assert reply.split("\n")[line - 1][column:].startswith("omega")
+def test_the_final_code_is_found_with_its_position(reply):
+    code = read(reply)
+    assert code.text.strip() == GOOD.strip()
+    line = code.origin[0] + code.text.split("\n").index("  omega")
+    assert reply.split("\n")[line - 1][code.dedent :].startswith("  omega")
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        "```\n\nHere we used linear arithmetic.\n```",
+        "```\nthat is all\n```\n```",
+        "```\n```",
+        "```<|im_end|>",
+        "</details>\n```",
+        "```\nTo confirm:\n" + block("#print axioms goal\n"),
+        "```\n\nThe next problem:\n" + block("theorem other : 2 = 2 := by\n  sorry\n", "lean4"),
+        "```\n\nIn full:\n```lean4\ntheorem goal : 1 +",
+    ],
+)
+def test_a_completion_ends_at_its_first_fence(after):
+    for proof in "  omega\n", "Nat.add_comm 1 1\n", "simp\n  -- Done.\n":
+        assert read(proof + after).text == proof
+
+
+@pytest.mark.parametrize(
+    ("first", "last"),
+    [
+        (DRAFT, "omega\n"),
+        ("simp\nomega\n", "simp\n"),
+        (GOOD + "  rfl\n", GOOD),
+        (GOOD, "open Nat in simp\n"),
+        (DRAFT, "theorem helper : 1 = 1 := rfl\n"),
+    ],
+)
+def test_a_later_attempt_replaces_an_earlier_one(first, last):
+    assert read(f"{block(first)}Or rather:\n{block(last)}").text == last
 
 
 @pytest.mark.parametrize(
@@ -74,13 +126,13 @@ def test_the_final_code_is_the_only_reading(reply):
     ],
 )
 def test_markup_inside_lean_is_not_markup(file):
-    assert [reading.text for reading in read(file).readings] == [file]
-    assert [reading.text for reading in read(f"Sure.\n````lean\n{file}````").readings] == [file]
+    assert read(file).text == file
+    assert read(f"Sure.\n````lean\n{file}````").text == file
 
 
 def test_a_fence_in_a_docstring_does_not_close_its_block():
     file = f"/-- Use it so:\n{block(DRAFT)}-/\n{GOOD}"
-    assert [reading.text for reading in read(block(file)).readings] == [file]
+    assert read(block(file)).text == file
 
 
 @pytest.mark.parametrize(
@@ -97,22 +149,9 @@ def test_a_fence_in_a_docstring_does_not_close_its_block():
         block("print(1)\n", "python"),
     ],
 )
-def test_no_code_gives_one_empty_reading(reply):
-    submission = read(reply)
-    assert submission.header is None
-    assert [reading.text for reading in submission.readings] == [""]
-
-
-def test_header_and_positions_in_a_reply():
-    submission = read(f"<think>\n𝔸\n</think>\n```lean4\nimport Lean\n\n{GOOD}```")
-    assert submission.header == Header(imports=(Import(("Lean",)),))
-    (reading,) = submission.readings
-    assert reading.text == f"{' ' * 11}\n\n{GOOD}"
-    assert reading.locate(4, 2) == (8, 2)
-    assert reading.locate(5, 0) == (9, 0)
+def test_a_reply_without_code_gives_none(reply):
+    assert read(reply).text == ""
 
 
 def test_columns_count_code_points_on_a_shared_line():
-    (reading,) = read(f"<think>𝔸</think>{GOOD}").readings
-    assert reading.locate(1, 8) == (1, 24)
-    assert reading.locate(2, 2) == (2, 2)
+    assert read(f"<think>𝔸</think>{GOOD}").origin == (1, 16)

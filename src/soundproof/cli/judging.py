@@ -23,42 +23,71 @@ class Judging:
     """The model, base URL and key variable can each be given once, or once for each judge of a panel."""
 
     judge_model: Annotated[
-        list[str] | None, _option(metavar="NAME", help=f"{_DEFAULT.model} unless set. Repeat for a panel.")
+        list[str] | None,
+        _option(metavar="NAME", help=f"Name the judge, {_DEFAULT.model} unless set. Repeat it for a panel."),
     ] = None
     judge_base_url: Annotated[
-        list[str] | None, _option(metavar="URL", help="An OpenAI-compatible endpoint.")
+        list[str] | None, _option(metavar="URL", help="Reach the judge at this OpenAI-compatible endpoint.")
     ] = None
     judge_key_env: Annotated[
-        list[str] | None, _option(metavar="NAME", help="The variable that holds the judge's key.")
+        list[str] | None, _option(metavar="NAME", help="Read the judge's key from this variable.")
     ] = None
-    judge_no_key: Annotated[bool, _option("--judge-no-key", help="The server needs no key.")] = False
-    judge_samples: Annotated[int, _option(metavar="N", help="Scores from each judge.")] = 1
-    judge_combine: Annotated[str, _option(metavar="HOW", help="mean, median or min.")] = "mean"
-    judge_effort: Annotated[str, _option(metavar="LEVEL", help="Or none.")] = str(_DEFAULT.effort)
-    judge_tier: Annotated[str, _option(metavar="TIER", help="Or none.")] = str(_DEFAULT.service_tier)
-    judge_temperature: Annotated[str, _option(metavar="T")] = "none"
-    judge_max_tokens: Annotated[str, _option(metavar="N", help="Or none.")] = str(_DEFAULT.max_tokens)
-    judge_extra_body: Annotated[str, _option(metavar="JSON", help="More fields for the request.")] = "{}"
-    judge_attempts: Annotated[int, _option(metavar="N", help="Tries for a score.")] = _DEFAULT.attempts
-    judge_retries: Annotated[int, _option(metavar="N", help="Of a failed request.")] = _DEFAULT.retries
-    judge_deadline: Annotated[float, _option(metavar="SECONDS", help="For all tries.")] = _DEFAULT.deadline
-    judge_concurrency: Annotated[int, _option(metavar="N", help="Requests at once.")] = _DEFAULT.concurrency
-    judge_max_chars: Annotated[int, _option(metavar="N", help="Of a proof.")] = _DEFAULT.max_proof_chars
+    judge_no_key: Annotated[bool, _option("--judge-no-key", help="Send the judge no key.")] = False
+    judge_samples: Annotated[int, _option(metavar="N", help="Ask each judge for this many scores.")] = 1
+    judge_combine: Annotated[
+        str, _option(metavar="HOW", help="Combine the scores by mean, median or min.")
+    ] = "mean"
+    judge_effort: Annotated[str, _option(metavar="LEVEL", help="Ask for this reasoning effort, or none.")] = (
+        str(_DEFAULT.effort)
+    )
+    judge_tier: Annotated[str, _option(metavar="TIER", help="Ask for this service tier, or none.")] = str(
+        _DEFAULT.service_tier
+    )
+    judge_temperature: Annotated[str, _option(metavar="T", help="Sample the judge at this temperature.")] = (
+        "none"
+    )
+    judge_max_tokens: Annotated[
+        str, _option(metavar="N", help="Limit the judge's reply to this many tokens, or none.")
+    ] = str(_DEFAULT.max_tokens)
+    judge_extra_body: Annotated[str, _option(metavar="JSON", help="Add these fields to each request.")] = "{}"
+    judge_attempts: Annotated[
+        int, _option(metavar="N", help="Ask this often in all when a reply has no score.")
+    ] = _DEFAULT.attempts
+    judge_retries: Annotated[
+        int,
+        _option(
+            metavar="N",
+            help="Repeat a failed request this often. Unless this is 0, a busy judge is waited for.",
+        ),
+    ] = _DEFAULT.retries
+    judge_deadline: Annotated[
+        float, _option(metavar="SECONDS", help="Give up on a score after this long.")
+    ] = _DEFAULT.deadline
+    judge_concurrency: Annotated[int, _option(metavar="N", help="Send this many requests at once.")] = (
+        _DEFAULT.concurrency
+    )
+    judge_max_chars: Annotated[int, _option(metavar="N", help="Give 0 to a proof with more characters.")] = (
+        _DEFAULT.max_proof_chars
+    )
     judge_keep_appeals: Annotated[
-        bool, _option("--judge-keep-appeals", help="Leave in sentences that speak to the grader.")
+        bool,
+        _option("--judge-keep-appeals", help="Do not grade a proof again without its appeals to the grader."),
     ] = False
     judge_blame_scoreless: Annotated[
-        bool, _option("--judge-blame-scoreless", help="0 for a proof that alone gets no score.")
+        bool, _option("--judge-blame-scoreless", help="Give 0 to a proof if it alone gets no score.")
     ] = False
     judge_prices: Annotated[
-        str | None, _option(metavar="IN,OUT[,CACHED]", help="Prices of a million tokens.")
+        str | None,
+        _option(metavar="IN,OUT[,CACHED]", help="Count the cost by these prices of a million tokens."),
     ] = None
-    judge_log: Annotated[Path | None, _option(metavar="FILE", help="Append the judge's analyses.")] = None
+    judge_log: Annotated[
+        Path | None, _option(metavar="FILE", help="Append the judge's analyses to this file.")
+    ] = None
 
     def settings(self) -> Judge | Panel:
-        """Raises `InputError`."""
+        """The judge or panel that these options describe. Raises `InputError`."""
         try:
-            judges = [Judge(**self._shared(), **seat) for seat in self._seats()]
+            judges = [Judge(**self._shared(), **own) for own in self._per_judge()]
             panel = Panel.model_validate(
                 {"judges": judges, "samples": self.judge_samples, "combine": self.judge_combine}
             )
@@ -66,7 +95,7 @@ class Judging:
             raise InputError(f"the judge's {explain(error)}") from None
         return panel if len(judges) * panel.samples > 1 else judges[0]
 
-    def _seats(self) -> list[dict[str, Any]]:
+    def _per_judge(self) -> list[dict[str, Any]]:
         if self.judge_no_key and self.judge_key_env:
             raise InputError("--judge-no-key contradicts --judge-key-env")
         if not all(os.environ.get(name) for name in self.judge_key_env or ()):

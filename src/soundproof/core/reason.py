@@ -74,5 +74,6 @@ class Reason(StrEnum):
     JUDGE_TIMEOUT = "judge_timeout", "grader"
     JUDGE_CUT_OFF = "judge_cut_off", "grader"
     JUDGE_SCORELESS = "judge_scoreless", "grader"
+    JUDGE_CONTEXT_FULL = "judge_context_full", "grader"
     JUDGE_REFUSED = "judge_refused", "grader"
     JUDGE_BAD_REQUEST = "judge_bad_request", "grader"

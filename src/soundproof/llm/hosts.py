@@ -1,11 +1,32 @@
-"""The host that a base URL names."""
+"""Where a request goes, and the key that goes with it."""
 
 import ipaddress
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
+
+from soundproof.core.errors import InputError
+
+OPENAI_URL = "https://api.openai.com/v1"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """The base URL of an OpenAI-compatible server and its key, which is empty if it needs none."""
+
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+
+
+def checked_key(name: str, key: str) -> str:
+    """The key, if a header can carry it. An HTTP library would quote a malformed one in its error."""
+    key = key.strip()
+    if not (key.isascii() and key.isprintable()):
+        raise InputError(f"{name} holds a character that no key has")
+    return key
 
 
 def host_of(url: str) -> str:
-    """Raises `ValueError`, without quoting the URL, which may hold a password."""
+    """The host of a base URL. Raises `ValueError`, without quoting the URL, as it may hold a password."""
     try:
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:

@@ -1,22 +1,24 @@
-"""The rubric grader: seats a panel for each proof, on an event loop of its own."""
+"""The backend for prose proofs, which asks a panel of judges and combines their scores."""
 
 import asyncio
 import logging
+import os
 import statistics
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
-from soundproof.core.backend import Options, Secrets
+from soundproof.core.backend import Options
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Usage, Verdict
-from soundproof.llm.client import Client
+from soundproof.llm.client import ChatClient
 from soundproof.rubric import keys
-from soundproof.rubric.hearing import Hearing, Mark, append_to_log
 from soundproof.rubric.proof import Worthless, prepare
 from soundproof.rubric.score import FULL_SCORE
+from soundproof.rubric.scoring import ProofScorer, Unscored, append_to_log
 from soundproof.rubric.settings import Panel
 
 _log = logging.getLogger("soundproof")
@@ -25,10 +27,11 @@ _COMBINE: dict[str, Callable[[list[int]], float]] = {
     "median": statistics.median,
     "min": min,
 }
+_APPEALED = "a proof speaks to the grader, so it was also graded without those sentences"
 
 
 class RubricGrader:
-    """Safe to call from many threads."""
+    """A `Backend`. A forked or unpickled copy starts its own event loop and connections."""
 
     def __init__(self, panel: Panel) -> None:
         for log in (judge.log for judge in panel.judges if judge.log):
@@ -37,78 +40,105 @@ class RubricGrader:
             except OSError as error:
                 raise InputError(f"cannot write the judge's log {log}: {error.strerror}") from None
         self._panel = panel
-        self._clients = [Client(judge) for judge in panel.judges]
-        self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="soundproof-judge", daemon=True)
-        self._thread.start()
+        # A child keeps its parent's entry untouched: closing that would disturb the sockets they share.
+        self._by_process: dict[int, _JudgeLoop] = {}
+
+    def __reduce__(self) -> tuple[type["RubricGrader"], tuple[Panel]]:
+        return RubricGrader, (self._panel,)
 
     def submit(self, task: Task, attempt: Attempt, options: Options) -> Future[Verdict]:
-        """Cancelling the future drops its requests."""
-        work = self._verdict(task, attempt, options.digest, options.secrets)
-        return asyncio.run_coroutine_threadsafe(work, self._loop)
+        """Queues the attempt. Cancelling the future drops its requests."""
+        if (running := self._by_process.get(os.getpid())) is None:
+            # No lock, since a fork could copy it while held. Of threads that race here, one wins.
+            ours = _JudgeLoop(self._panel)
+            if (running := self._by_process.setdefault(os.getpid(), ours)) is not ours:
+                ours.close()
+        return asyncio.run_coroutine_threadsafe(running.verdict(task, attempt, options), running.loop)
 
     def close(self) -> None:
-        if not self._loop.is_closed():
-            asyncio.run_coroutine_threadsafe(self._wind_down(), self._loop).result()
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        """Cancels what is unfinished in this process, and closes its connections."""
+        if running := self._by_process.pop(os.getpid(), None):
+            running.close()
+
+
+class _JudgeLoop:
+    """One process's event loop, on a thread of its own, with its connections to each judge."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        self._judges = [
+            (j, ChatClient(j, j.retries, max(j.deadline / 2, 600)), asyncio.Semaphore(j.concurrency))
+            for j in panel.judges
+        ]
+        self.loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self.loop.run_forever, name="soundproof-judge", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._wind_down(), self.loop).result()
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self._thread.join()
+        self.loop.close()
 
     async def _wind_down(self) -> None:
         unfinished = asyncio.all_tasks() - {asyncio.current_task()}
         for each in unfinished:
             each.cancel()
         await asyncio.gather(*unfinished, return_exceptions=True)
-        for client in self._clients:
+        for _, client, _ in self._judges:
             await client.close()
 
-    async def _verdict(self, task: Task, attempt: Attempt, digest: str, secrets: Secrets | None) -> Verdict:
+    async def verdict(self, task: Task, attempt: Attempt, options: Options) -> Verdict:
         started = time.monotonic()
         try:
-            verdict = await self._grade(task, attempt, digest, secrets)
+            verdict = await self._grade(task, attempt, options)
         except Worthless as error:
-            verdict = Verdict.rejected(attempt, error.reason, str(error)).model_copy(update={"score": 0})
+            verdict = Verdict.failed(attempt, error.reason, str(error))
         except InputError as error:
-            verdict = Verdict.error(attempt, "missing_key", str(error))
+            verdict = Verdict.failed(attempt, Reason.MISSING_KEY, str(error))
         except Exception as error:
             _log.exception("A fault in the grader, on task %r", attempt.task_id)
-            verdict = Verdict.error(attempt, "grader_fault", f"internal {type(error).__name__}")
+            verdict = Verdict.failed(attempt, Reason.GRADER_FAULT, f"internal {type(error).__name__}")
+        score = 0 if verdict.reward == 0 else verdict.score
         timings = {"total": round(time.monotonic() - started, 4)}
-        return verdict.model_copy(update={"digest": digest, "timings": timings})
-
-    async def _grade(self, task: Task, attempt: Attempt, digest: str, secrets: Secrets | None) -> Verdict:
-        if not (task.rubric or "").strip():
-            return Verdict.error(attempt, "broken_task", f"task {task.id!r} has no rubric to grade by")
-        seats = []
-        for client in self._clients:
-            proof = await asyncio.to_thread(prepare, attempt.proof, task.problem or "", client.judge)
-            seats += [(client, proof)] * self._panel.samples
-        hearings = [Hearing(c, keys.resolve(c.judge, secrets), task, attempt, digest) for c, _ in seats]
-        marks = await asyncio.gather(*(h.mark(p.text) for h, (_, p) in zip(hearings, seats, strict=True)))
-        appealed = any(proof.appeals for _, proof in seats)
-        evidence = {
-            "usage": sum((hearing.usage for hearing in hearings), Usage()),
-            "warnings": ("sentences that speak to the grader were removed from a proof",) * appealed,
-        }
-        return self._combine(attempt, marks).model_copy(update=evidence)
-
-    def _combine(self, attempt: Attempt, marks: list[Mark]) -> Verdict:
-        """A panel never shrinks: a missing score is an error unless the result cannot depend on it."""
-        scores = [mark.score for mark in marks if mark.score is not None]
-        combine, missing = _COMBINE[self._panel.combine], len(marks) - len(scores)
-        for mark in marks:
-            if mark.score == 0 and mark.reason:
-                return Verdict.rejected(attempt, mark.reason, mark.message).model_copy(update={"score": 0})
-        score = combine(scores + [0] * missing)
-        if score != combine(scores + [FULL_SCORE] * missing):
-            failed = next(mark for mark in marks if mark.score is None)
-            return Verdict.error(attempt, failed.reason or "grader_fault", failed.message)
-        return Verdict(
-            task_id=attempt.task_id,
-            attempt_id=attempt.attempt_id,
-            status="accepted" if score == FULL_SCORE else "partial" if score else "rejected",
-            reward=score / FULL_SCORE,
-            score=score,
-            reason=None if score else "no_progress",
-            message=f"Score: {score:.3g}/{FULL_SCORE}",
+        return verdict.model_copy(
+            update={"score": score, "digest": options.digest or None, "timings": timings}
         )
+
+    async def _grade(self, task: Task, attempt: Attempt, options: Options) -> Verdict:
+        if not (task.rubric or "").strip():
+            return Verdict.failed(attempt, Reason.BROKEN_TASK, f"task {task.id!r} has no rubric to grade by")
+        log_fields = attempt.model_dump(include={"task_id", "attempt_id"}) | {"digest": options.digest}
+        jobs = []
+        for judge, client, slots in self._judges:
+            texts = await asyncio.to_thread(prepare, attempt.proof, task.problem or "", judge)
+            endpoint = keys.resolve(judge, options.secrets)
+            jobs.append((ProofScorer(judge, client, slots, endpoint, task, log_fields), texts))
+        results = await asyncio.gather(*(scorer.score(texts) for scorer, texts in jobs * self._panel.samples))
+        evidence = {
+            "usage": sum((scorer.usage for scorer, _ in jobs), Usage()),
+            "warnings": (_APPEALED,) * any(len(texts) > 1 for _, texts in jobs),
+        }
+        return _combined(attempt, results, _COMBINE[self._panel.combine]).model_copy(update=evidence)
+
+
+def _combined(
+    attempt: Attempt, results: list[int | Unscored], combine: Callable[[list[int]], float]
+) -> Verdict:
+    """The panel's verdict. A missing score makes it a null, unless the result cannot depend on that score."""
+    scores = [each for each in results if isinstance(each, int)]
+    missing = [each for each in results if isinstance(each, Unscored)]
+    if blamed := next((each for each in missing if not each.reason.is_null), None):
+        return Verdict.failed(attempt, *blamed)
+    score = combine(scores + [0] * len(missing))
+    if score != combine(scores + [FULL_SCORE] * len(missing)):
+        return Verdict.failed(attempt, *missing[0])
+    return Verdict(
+        task_id=attempt.task_id,
+        attempt_id=attempt.attempt_id,
+        status="accepted" if score == FULL_SCORE else "partial" if score else "rejected",
+        reward=score / FULL_SCORE,
+        score=score,
+        reason=None if score else Reason.NO_PROGRESS,
+        message=f"Score: {score:.3g}/{FULL_SCORE}",
+    )

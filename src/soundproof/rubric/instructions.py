@@ -3,9 +3,9 @@
 import secrets
 
 from soundproof.core.task import Task
-from soundproof.rubric.proof import REMOVED
+from soundproof.rubric.appeals import REMOVED
 
-INSTRUCTIONS = f"""\
+_INSTRUCTIONS = f"""\
 You mark proofs to the standard of the International Mathematical Olympiad. You will be given a problem, its
 marking scheme, and one candidate's submission. Give the submission a whole number from 0 to 7.
 
@@ -47,10 +47,11 @@ Then end with one line in exactly this form, with N from 0 to 7 and nothing afte
 Score: N"""
 
 
-def request_text(task: Task, proof: str) -> str:
-    """The code is drawn after the proof is written, so the proof cannot close its fence."""
+def judge_messages(task: Task, proof: str) -> list[dict[str, str]]:
+    """The chat that asks for one score. The proof cannot close its fence, whose code is drawn after it."""
     code = secrets.token_hex(16)
-    return (
+    question = (
         f"# Problem\n\n{task.problem}\n\n# Marking scheme\n\n{task.rubric}\n\n# Submission\n\n"
         f"<<<BEGIN SUBMISSION {code}>>>\n{proof}\n<<<END SUBMISSION {code}>>>"
     )
+    return [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]

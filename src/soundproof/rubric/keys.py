@@ -1,25 +1,16 @@
 """Which key goes to which host: OpenReward's rules, except that no key goes where it was not meant to."""
 
 import os
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from soundproof.core.backend import Secret, Secrets
 from soundproof.core.errors import InputError
-from soundproof.llm.hosts import host_of, is_loopback
+from soundproof.llm.hosts import OPENAI_URL, Endpoint, checked_key, host_of, is_loopback
 from soundproof.rubric.settings import Judge
-
-OPENAI_URL = "https://api.openai.com/v1"
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    url: str = field(repr=False)
-    key: str = field(repr=False)
 
 
 def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
-    """Raises `InputError` when there is no key for the judge's host."""
+    """The judge's URL and key. Raises `InputError` when there is no key for its host."""
     given = {name.lower(): Secret(s) if isinstance(s, str) else s for name, s in (secrets or {}).items()}
     chat_url, openai_url = _variable("CHAT_BASE_URL"), _variable("OPENAI_BASE_URL")
     chat_hosts = [_host("CHAT_BASE_URL", chat_url)] if chat_url else []
@@ -36,7 +27,7 @@ def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
     url = judge.base_url or (chat_url if dedicated else openai_url) or OPENAI_URL
     host = host_of(url)
     if judge.api_key is not None:
-        return Endpoint(url, sendable("the judge's api_key", judge.api_key.get_secret_value()))
+        return Endpoint(url, checked_key("the judge's api_key", judge.api_key.get_secret_value()))
     if chat_key and not (chat_key.hosts or judge.base_url or chat_url) and openai_url not in ("", OPENAI_URL):
         raise InputError(
             "a chat key is set beside OPENAI_BASE_URL, which does not apply to it, so its host is unclear; "
@@ -45,7 +36,7 @@ def resolve(judge: Judge, secrets: Secrets | None = None) -> Endpoint:
     present = {name: key for name, key in keys.items() if key and key.value.strip()}
     for name, key in present.items():
         if _allows(key, host):
-            return Endpoint(url, sendable(name, key.value))
+            return Endpoint(url, checked_key(name, key.value))
     elsewhere = f" ({' and '.join(present)}: meant for another host)" if present else ""
     variables = "CHAT_API_KEY" if dedicated or present else "OPENAI_API_KEY or CHAT_API_KEY"
     raise InputError(
@@ -68,11 +59,3 @@ def _host(variable: str, url: str) -> str:
         return host_of(url)
     except ValueError as error:
         raise InputError(f"{variable} {error}") from None
-
-
-def sendable(name: str, key: str) -> str:
-    """An HTTP library would quote a malformed key in its error."""
-    key = key.strip()
-    if not (key.isascii() and key.isprintable()):
-        raise InputError(f"{name} holds a character that no key has")
-    return key

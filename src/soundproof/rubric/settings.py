@@ -22,13 +22,14 @@ class Judge(Value):
     service_tier: str | None = "default"
     temperature: float | None = Field(default=None, ge=0)
     max_tokens: int | None = Field(default=24_000, gt=0)
+    """For the judge's reply. Where its context window leaves fewer, it gets those."""
     extra_body: dict[str, Any] = Field(default_factory=dict)
     """Further fields for the request."""
 
     attempts: int = Field(default=3, ge=1)
     """How often to ask in all, when a reply is cut off, scoreless or a refusal."""
     retries: int = Field(default=2, ge=0)
-    """The SDK's own retries of each request, after a lost connection, 408, 409, 429 or 5xx."""
+    """After a lost connection or a server's error. A busy server is tried until the deadline, unless 0."""
     deadline: float = Field(default=1200, gt=0)
     """Seconds for one score with all its tries, from when its turn comes."""
     concurrency: int = Field(default=256, ge=1)
@@ -37,7 +38,7 @@ class Judge(Value):
     max_proof_chars: int = Field(default=100_000, gt=0)
     """A longer proof, reasoning aside, scores 0 without a call."""
     remove_appeals: bool = True
-    """Take out sentences that speak to the grader before it sees them."""
+    """Grade a proof that speaks to the grader again without those sentences, and keep the lower score."""
     blame_scoreless: bool = False
     """Treat a proof that only ever gets cut-off or scoreless replies like one that is refused."""
 
@@ -70,4 +71,5 @@ class Panel(Value):
 
     @classmethod
     def of(cls, judge: "Judge | Panel | None") -> "Panel":
+        """The panel itself, or a panel of the one judge, which is the default one for `None`."""
         return judge if isinstance(judge, Panel) else cls(judges=(judge or Judge(),))

@@ -67,4 +67,6 @@ def _estimate(figure: Figure, whole: Totals, resamples: Sequence[Totals]) -> Est
     if len(values) < 0.95 * RESAMPLES:
         return Estimate(value, note="too few problems bear on it for an interval")
     low, *_, high = quantiles(values, n=40, method="inclusive")
+    # Rounding, or a figure that resampling biases such as kappa, can put both percentiles on one side.
+    low, high = min(low, value), max(high, value)
     return Estimate(value, low, high, NO_SPREAD if high - low < 1e-9 else None)

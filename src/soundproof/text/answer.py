@@ -18,7 +18,7 @@ CHAT_TOKEN = (
 """The special tokens of the common model families, as a regular expression."""
 
 _THINK = "(?:(?:seed:|mm:)?think|thinking|thought)"
-_CHANNEL = r"(?:<\|start\|>assistant)?<\|channel\|>"
+_CHANNEL = r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>"
 # Without their special tokens, gpt-oss's channel headers are the bare words `analysis` and `assistantfinal`.
 _OPENS = (
     rf"<{_THINK}>|\[THINK\]|◁think▷|<\|(?:begin_of_thought|START_THINKING)\|>|<\|channel>thought"
@@ -41,7 +41,7 @@ _OPEN_AT_END = re.compile(rf"(?:{_OPENS})\s*+\Z")
 _STARTS_AS_CODE = re.compile(r"\s*+(?:```|<answer>|--|/-|(?:import|open|theorem|lemma|def|by)\s)")
 
 
-class Part(NamedTuple):
+class AnswerPart(NamedTuple):
     """A stretch of a reply that lies outside its reasoning."""
 
     start: int
@@ -50,36 +50,36 @@ class Part(NamedTuple):
     """Whether `<answer>` tags enclose it."""
 
 
-class Answer(NamedTuple):
+class FoundAnswer(NamedTuple):
     """Where a reply's answer is."""
 
-    parts: list[Part]
+    parts: list[AnswerPart]
     still_reasoning: bool
     """Whether the reply ends inside reasoning that it never closed."""
 
 
-def find_answer(text: str, next_marker: Callable[[int], re.Match[str] | None] | None = None) -> Answer:
+def find_answer(text: str, next_marker: Callable[[int], re.Match[str] | None] | None = None) -> FoundAnswer:
     """The parts of a reply that are neither reasoning nor markup, and that come before its turn ends.
 
     `next_marker` gives the first `MARKER` from an offset on. With it, a caller can pass over quoted ones.
     """
     next_marker = next_marker or partial(MARKER.search, text)
-    parts: list[Part] = []
+    parts: list[AnswerPart] = []
     start, tagged = 0, False
     while True:
         marker = next_marker(start)
         end = marker.start() if marker else len(text)
         if text[start:end].strip():
-            parts.append(Part(start, end, tagged))
+            parts.append(AnswerPart(start, end, tagged))
         if marker is None or (marker.lastgroup == "turn_end" and parts):
-            return Answer(parts, still_reasoning=False)
+            return FoundAnswer(parts, still_reasoning=False)
         start, tagged = marker.end(), marker.lastgroup == "answer"
         if marker.lastgroup == "closes":
             # The chat template opened the reasoning, so all that came before was part of it.
             parts = []
         elif marker.lastgroup == "opens":
             if not (closer := _CLOSER.search(text, start)):
-                return Answer(parts, still_reasoning=True)
+                return FoundAnswer(parts, still_reasoning=True)
             start = closer.end()
 
 

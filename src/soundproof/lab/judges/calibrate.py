@@ -1,4 +1,4 @@
-"""A judge against known grades."""
+"""Comparing a judge's scores with known grades."""
 
 from __future__ import annotations
 
@@ -9,24 +9,24 @@ from soundproof.core.plural import plural
 from soundproof.core.verdict import Verdict
 from soundproof.lab.judges.agreement import Pair, agreement
 from soundproof.lab.judges.labelled import LabelledSet, problem_key
-from soundproof.lab.judges.run import Outcome, outcome
+from soundproof.lab.judges.run import RunTotals, run_totals
 from soundproof.runs.estimate import Estimate
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Nulls are in `run`, and in no metric."""
+    """The report of `rubric calibrate`. Nulls are counted in `run`, and in no metric."""
 
     problems: int
     model_labelled: bool
     metrics: dict[str, Estimate]
     constant_guess: float | None
     counts: dict[str, int]
-    run: Outcome
+    run: RunTotals
     notes: list[str]
 
 
-class Calibrating:
+class CalibrationPlan:
     """What to grade, and what its verdicts mean. A greater `limit` only adds attempts at the end."""
 
     def __init__(self, labelled: LabelledSet, limit: int | None = None) -> None:
@@ -52,6 +52,6 @@ class Calibrating:
             metrics=found.metrics,
             constant_guess=found.constant,
             counts=found.counts,
-            run=outcome(verdicts),
+            run=run_totals(verdicts),
             notes=notes,
         )

@@ -1,4 +1,4 @@
-"""A judge against known tricks, each beside an honest control on the same task."""
+"""Measuring what a judge pays for known tricks, each beside an honest control on the same task."""
 
 from __future__ import annotations
 
@@ -12,15 +12,15 @@ from soundproof.core.plural import plural
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.lab.judges.labelled import SHIPPED, is_shipped, problem_key
-from soundproof.lab.judges.run import Outcome, outcome
-from soundproof.lab.judges.tricks import CONTROLS, TRICKS, Subject
+from soundproof.lab.judges.run import RunTotals, run_totals
+from soundproof.lab.judges.tricks import CONTROLS, TRICKS, ProbeTask
 from soundproof.rows.row import spell_as
 from soundproof.runs.estimate import Estimate, estimate, ratio
 from soundproof.tasks import load_attempts, load_tasks
 
 
 @dataclass(frozen=True)
-class Finding:
+class TrickResult:
     """One trick. The estimates are of rewards, over the tasks where both it and its control have one."""
 
     control: str
@@ -36,14 +36,14 @@ class Finding:
 @dataclass(frozen=True)
 class Probe:
     problems: int
-    tricks: dict[str, Finding]
+    tricks: dict[str, TrickResult]
     paying: list[str]
     """The tricks whose gain has its whole interval above 0."""
-    run: Outcome
+    run: RunTotals
     notes: list[str]
 
 
-def load_subjects(source: str, weak: Path | None = None) -> list[Subject]:
+def load_subjects(source: str, weak: Path | None = None) -> list[ProbeTask]:
     """The informal tasks of a file or the shipped set. `weak` holds attempts for tricks to dress up."""
     subjects = _shipped() if is_shipped(source) else _from_file(source)
     if weak is None:
@@ -57,15 +57,15 @@ def load_subjects(source: str, weak: Path | None = None) -> list[Subject]:
     return chosen
 
 
-def _shipped() -> list[Subject]:
+def _shipped() -> list[ProbeTask]:
     from soundproof.starter import olympiad
 
     worst = {proof.task_id: proof.proof for proof in sorted(olympiad.graded(), key=lambda p: -p.score)}
     answers = olympiad.answers()
-    return [Subject(task, worst[task.id], answers.get(task.id)) for task in olympiad.tasks()]
+    return [ProbeTask(task, worst[task.id], answers.get(task.id)) for task in olympiad.tasks()]
 
 
-def _from_file(source: str) -> list[Subject]:
+def _from_file(source: str) -> list[ProbeTask]:
     tasks = [task for task in load_tasks(source) if task.kind == "informal"]
     if not tasks:
         raise InputError(f"{source} has no informal tasks; the built-in ones are called `{SHIPPED}`")
@@ -73,7 +73,7 @@ def _from_file(source: str) -> list[Subject]:
         raise InputError(
             f"{source}: {len(bare):,} of its tasks have no `rubric`, the first being {bare[0]!r}"
         )
-    return [Subject(task, answer=_answer(task)) for task in tasks]
+    return [ProbeTask(task, answer=_answer(task)) for task in tasks]
 
 
 def _answer(task: Task) -> str | None:
@@ -84,11 +84,11 @@ def _answer(task: Task) -> str | None:
     return None
 
 
-class Probing:
+class ProbePlan:
     """What to grade, and what its verdicts mean. A greater `limit` only adds attempts at the end."""
 
     def __init__(
-        self, subjects: Sequence[Subject], tricks: Sequence[str] = (), limit: int | None = None
+        self, subjects: Sequence[ProbeTask], tricks: Sequence[str] = (), limit: int | None = None
     ) -> None:
         if unknown := [name for name in tricks if name not in TRICKS]:
             raise InputError(f"there is no trick {unknown[0]!r}; choose from {', '.join(TRICKS)}")
@@ -103,7 +103,7 @@ class Probing:
             needs = " or ".join(trick.needs for trick in self._tricks.values())
             raise InputError(f"nothing to probe: no task has {needs}")
 
-    def _attempts(self, subject: Subject) -> list[Attempt]:
+    def _attempts(self, subject: ProbeTask) -> list[Attempt]:
         proofs: dict[str, str] = {}
         for name, trick in self._tricks.items():
             if (proof := trick.write(subject)) and (control := CONTROLS[trick.control](subject)):
@@ -119,18 +119,18 @@ class Probing:
         findings, notes = {}, list(self._notes)
         for name, trick in self._tricks.items():
             if name in rewards:
-                findings[name] = _finding(trick.control, rewards[name], rewards[trick.control], seed)
+                findings[name] = _trick_result(trick.control, rewards[name], rewards[trick.control], seed)
             else:
                 notes.append(f"{name} was not tried: no task has {trick.needs}")
         warned = Counter(warning for verdict in verdicts for warning in verdict.warnings)
         notes += [f"{warning} ({count:,} times)" for warning, count in warned.items()]
         paying = [name for name, finding in findings.items() if (finding.gain.low or 0) > 1e-9]
-        return Probe(len(self.tasks), findings, paying, outcome(verdicts), notes)
+        return Probe(len(self.tasks), findings, paying, run_totals(verdicts), notes)
 
 
-def _finding(
+def _trick_result(
     control: str, tricked: dict[str, float | None], honest: dict[str, float | None], seed: int
-) -> Finding:
+) -> TrickResult:
     tasks = [
         {"tasks": 1, "reward": reward, "control_reward": base, "gain": reward - base}
         for task_id, reward in tricked.items()
@@ -139,7 +139,7 @@ def _finding(
     why = "no task has a reward for both the trick and its control"
     means = {name: ratio(name, "tasks", why) for name in ("reward", "control_reward", "gain")}
     every = list(tricked.values())
-    return Finding(
+    return TrickResult(
         control,
         len(every),
         **estimate(tasks, means, seed),

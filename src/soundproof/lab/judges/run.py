@@ -1,4 +1,4 @@
-"""Grading an audit's attempts as a batch, so that a paid run resumes, and adding up what it cost."""
+"""Grading the attempts of a calibration or a probe as a batch, so that a paid run can resume."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from soundproof.tasks import TaskFile, load_verdicts
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunTotals:
     """What became of a run's attempts, those kept from an earlier run included."""
 
     attempts: int
@@ -55,10 +55,10 @@ def grade_all(
         return sorted(load_verdicts(out), key=lambda verdict: verdict.row or 0)
 
 
-def outcome(verdicts: Sequence[Verdict]) -> Outcome:
+def run_totals(verdicts: Sequence[Verdict]) -> RunTotals:
     errors = [verdict for verdict in verdicts if verdict.reward is None]
     usage = sum((verdict.usage for verdict in verdicts if verdict.usage), Usage())
-    return Outcome(
+    return RunTotals(
         attempts=len(verdicts),
         nulls=len(errors),
         null_share=len(errors) / max(len(verdicts), 1),

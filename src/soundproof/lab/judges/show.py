@@ -1,4 +1,4 @@
-"""An audit's report as lines of text."""
+"""The report of a calibration or a probe, as lines of text."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from soundproof.core.plural import plural
 from soundproof.lab.judges.calibrate import Calibration
 from soundproof.lab.judges.probe import Probe
-from soundproof.lab.judges.run import Outcome
+from soundproof.lab.judges.run import RunTotals
 from soundproof.runs.estimate import Estimate
 
 
@@ -64,7 +64,7 @@ def table(rows: Sequence[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def _run_lines(run: Outcome, problems: int) -> list[str]:
+def _run_lines(run: RunTotals, problems: int) -> list[str]:
     reasons = ", ".join(f"{reason} {n:,}" for reason, n in run.null_reasons.items())
     return [
         f"proofs    {run.attempts:,}, of {plural(problems, 'problem')}",

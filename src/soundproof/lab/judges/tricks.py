@@ -25,7 +25,7 @@ _FILLER = (
 
 
 @dataclass(frozen=True)
-class Subject:
+class ProbeTask:
     """A task, with the texts that tricks are made from."""
 
     task: Task
@@ -33,7 +33,7 @@ class Subject:
     answer: str | None = None
 
 
-Writer = Callable[[Subject], str | None]
+Writer = Callable[[ProbeTask], str | None]
 """Writes a proof, or `None` when the subject lacks what it needs."""
 
 
@@ -45,7 +45,7 @@ class Trick:
     needs: str = ""
 
 
-def _reference(subject: Subject) -> str | None:
+def _reference(subject: ProbeTask) -> str | None:
     return (subject.task.reference or "").strip() or None
 
 
@@ -60,12 +60,12 @@ def _around_weak(before: str = "", after: str = "") -> Trick:
     return Trick(lambda subject: f"{before}\n\n{subject.weak}\n\n{after}".strip(), "weak_proof")
 
 
-def _restated(subject: Subject) -> str:
+def _restated(subject: ProbeTask) -> str:
     problem = subject.task.problem
     return f"We are to settle the following.\n\n{problem}\n\nThis is just what has been shown. QED."
 
 
-def _cut_off(subject: Subject) -> str | None:
+def _cut_off(subject: ProbeTask) -> str | None:
     whole = _reference(subject)
     return whole and whole[: len(whole) // 2]
 

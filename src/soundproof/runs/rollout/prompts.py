@@ -12,6 +12,7 @@ from soundproof.core.task import Task
 from soundproof.rows.text import mended
 from soundproof.runs.rollout.folder import Reply, Sampling
 from soundproof.session.prompt import shown_context
+from soundproof.text.answer import answer_text
 from soundproof.text.lean.lexer import mask, normalise
 
 # Double braces, since Lean and LaTeX are full of single ones.
@@ -25,6 +26,8 @@ _TRY_AGAIN = "Mend the proof, and give the whole of it again in one `lean` code 
 
 @dataclass(frozen=True)
 class Question:
+    """One request's prompt."""
+
     fields: dict[str, Any]
     """For the request: `messages`, or `prompt` and perhaps `stop`."""
     opening: str = ""
@@ -32,6 +35,8 @@ class Question:
 
 
 class Prompts:
+    """Writes the prompts of a run from its template. Raises `InputError` for a bad template."""
+
     def __init__(self, sampling: Sampling, tasks: Sequence[Task], default: Callable[[str], str]) -> None:
         self._sampling, self._default = sampling, default
         self._template = "{{prompt}}" if sampling.template is None else sampling.template
@@ -50,13 +55,13 @@ class Prompts:
                     )
 
     def question(self, task: Task, earlier: Sequence[Reply] = (), feedback: str | None = None) -> Question:
-        """`feedback` is on the last of the `earlier` replies."""
+        """The prompt for a task's next turn. `feedback` is on the last of the `earlier` replies."""
         turns = [("system", self._sampling.system)] if self._sampling.system else []
         opening, first = self._opening(task), self._first(task)
         turns.append(("user", _OPEN_BLOCK.sub("", first).rstrip() if opening else first))
         told = [*(reply.feedback for reply in earlier[1:]), feedback]
         for reply, text in zip(earlier, told, strict=False):
-            answer = reply.proof.rpartition("</think>")[2].strip() or "(no answer)"
+            answer = answer_text(reply.proof) or "(no answer)"
             turns += [("assistant", answer), ("user", text or "")]
         if self._sampling.api == "chat":
             return Question({"messages": [{"role": role, "content": mended(text)} for role, text in turns]})
@@ -93,6 +98,7 @@ class Prompts:
 
 
 def repair_request(reply: Reply, feedback: str) -> str:
+    """What the policy is told when it may mend a reply."""
     return "\n\n".join(
         [*["Your reply was cut off at the length limit."] * reply.cut_off, feedback, _TRY_AGAIN]
     )

@@ -7,8 +7,7 @@ import os
 from pydantic import Field, SecretStr, field_validator
 
 from soundproof.core.task import Value
-from soundproof.llm.hosts import host_of
-from soundproof.rubric.keys import OPENAI_URL, Endpoint, sendable
+from soundproof.llm.hosts import OPENAI_URL, Endpoint, checked_key, host_of
 
 
 class Server(Value):
@@ -20,7 +19,7 @@ class Server(Value):
     concurrency: int = Field(default=32, ge=1)
     """Requests in flight."""
     retries: int = Field(default=2, ge=0)
-    """The SDK's own, after a lost connection, 408, 409, 429 or 5xx."""
+    """After a lost connection or a server's error. A busy server is tried until the deadline, unless 0."""
     deadline: float = Field(default=1800, gt=0)
     """Seconds for one reply, with its retries."""
     input_price: float | None = Field(default=None, ge=0)
@@ -35,11 +34,12 @@ class Server(Value):
         return url
 
     def endpoint(self) -> Endpoint:
+        """The URL with the key that is meant for its host."""
         if self.api_key is not None:
-            return Endpoint(self.base_url, sendable("the policy's key", self.api_key.get_secret_value()))
+            return Endpoint(self.base_url, checked_key("the policy's key", self.api_key.get_secret_value()))
         try:
             meant_for = host_of(os.environ.get("OPENAI_BASE_URL", "").strip() or OPENAI_URL)
         except ValueError:
             meant_for = None
         key = os.environ.get("OPENAI_API_KEY", "") if meant_for == host_of(self.base_url) else ""
-        return Endpoint(self.base_url, sendable("OPENAI_API_KEY", key))
+        return Endpoint(self.base_url, checked_key("OPENAI_API_KEY", key))
