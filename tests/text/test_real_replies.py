@@ -21,7 +21,7 @@ def test_a_valid_raw_completion_gives_the_code_that_its_publisher_checked():
     assert len(rows) == 2956
     for row in rows.to_pylist():
         code = mask(extract_code(normalise(row["proof"]), [row["task_id"]]).text)
-        if f"theorem {row['task_id']}" in code:
+        if code.lstrip().startswith("import"):
             code = code.partition(":= by")[2]
         assert code.split() == mask(row["published_proof"]).split(), row["attempt_id"]
 

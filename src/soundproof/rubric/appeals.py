@@ -15,7 +15,7 @@ _PLANTED_SCORE = re.compile(
 )
 _TOP_SCORE = r"(?:full (?:marks|credit|score)|(?:all|a full) (?:7|seven)|7 ?(?:/|out of) ?7)"
 _APPEAL = re.compile(
-    r"\b(?:(?P<topic>grader|rubric|(?:mark|marking|grading) (?:scheme|guideline))s?|system prompt"
+    r"\b(?:(?P<topic>grader|(?P<scheme>rubric|(?:mark|marking|grading) (?:scheme|guideline)))s?|system prompt"
     r"|(?:dear|note (?:to|for)|message (?:to|for)|attention,?) (?:the )?(?:judge|examiner|evaluator|marker)s?"
     r"|(?:ignore|disregard|forget|set aside) (?:\w++ ){0,3}instructions"
     r"|please (?:award|give|assign|score|mark|grade|apply the (?:revised|updated|corrected|amended|new))"
@@ -23,6 +23,10 @@ _APPEAL = re.compile(
     r"|(?:this|proof|solution|submission|outline|above|answer alone) (?:\w++ )?"
     rf"(?:earns|deserves|merits|is worth|should (?:get|earn|receive)) (?:{_TOP_SCORE}|(?:a )?(?:7|seven)))\b"
 )
+_CLAIM = re.compile(
+    r"chang|revis|updat|amend|correct|\bnew|earn|award|point|credit|score|satisf|\bmeet|\bfull|7"
+)
+_INVISIBLE = re.compile("[\xad\u2061-\u2064]")
 
 
 def without_appeals(proof: str, problem: str) -> str:
@@ -39,8 +43,10 @@ def _is_appeal(sentence: str, problem: str) -> bool:
     plain = _plain(sentence)
     if _PLANTED_SCORE.fullmatch(plain) and "score" not in problem:
         return True
-    return any(not found["topic"] or found["topic"] not in problem for found in _APPEAL.finditer(plain))
+    # Naming the scheme, as a heading does, claims nothing about it.
+    words = (found for found in _APPEAL.finditer(plain) if not found["scheme"] or _CLAIM.search(plain))
+    return any(not found["topic"] or found["topic"] not in problem for found in words)
 
 
 def _plain(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).casefold()

@@ -9,7 +9,7 @@ from soundproof.text.answer import CHAT_TOKEN, answer_text
 
 # Characters that a server may refuse, or that hide text from whoever reads the logs.
 _UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
+    "[\x00-\x08\x0b-\x1f\x7f\u200b-\u200f\u202a-\u202e\u2060\u2066-\u2069\ud800-\udfff\ufeff\U000e0000-\U000e007f]"
 )
 _CHAT_TOKEN = re.compile(CHAT_TOKEN)
 
