@@ -101,9 +101,7 @@ class _JudgeLoop:
             verdict = Verdict.failed(attempt, Reason.GRADER_FAULT, f"internal {type(error).__name__}")
         score = 0 if verdict.reward == 0 else verdict.score
         timings = {"total": round(time.monotonic() - started, 4)}
-        return verdict.model_copy(
-            update={"score": score, "digest": options.digest or None, "timings": timings}
-        )
+        return verdict.model_copy(update={"score": score, "timings": timings})
 
     async def _grade(self, task: Task, attempt: Attempt, options: Options) -> Verdict:
         if not (task.rubric or "").strip():
