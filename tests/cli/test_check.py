@@ -6,7 +6,7 @@ from fake_engine import make_fake_engine
 from typer.testing import CliRunner
 
 from soundproof.cli import app, options
-from soundproof.cli.check import read_task
+from soundproof.tasks.comparator_config import read_task
 
 CHALLENGE = "def answer : Nat := sorry\ntheorem goal : answer * answer = 144 := sorry\n"
 SOLUTION = "def answer : Nat := 12\ntheorem goal : answer * answer = 144 := by decide\n"

@@ -6,7 +6,7 @@ import signal
 import pytest
 import typer
 
-from soundproof.cli.options import guarded
+from soundproof.cli.command import guarded
 
 
 def status_of(command):

@@ -104,7 +104,9 @@ def test_bad_input_is_named_and_nothing_is_written(runs, tmp_path):
     ]:
         assert cause in runs(*arguments, "--out", out, status=2).stderr
         assert not out.exists()
-    assert "would replace" in runs("export", run, "--out", run / "attempts.jsonl", status=2).stderr
+    assert (
+        "would overwrite the input" in runs("export", run, "--out", run / "attempts.jsonl", status=2).stderr
+    )
     assert "new folder" in runs("regrade", run, "--out", run, status=2).stderr
 
 

@@ -1,4 +1,4 @@
-"""`tasks split` and `tasks assemble` on real Lean. One split and one assembly serve most tests."""
+"""`tasks gaps` and `tasks assemble` on real Lean. One split and one assembly serve most tests."""
 
 import json
 
@@ -151,7 +151,7 @@ def test_round_trip_through_the_commands(tmp_path, monkeypatch, split):
     sketch = f"theorem helper : True := trivial\n{PAIR} := by constructor <;> sorry"
     write_values("sketches.jsonl", [Attempt(task_id="pair", proof=sketch)])
     inputs = "tasks.jsonl", "sketches.jsonl"
-    done = run("split", *inputs, "--out", "gaps.jsonl", "--negations")
+    done = run("gaps", *inputs, "--out", "gaps.jsonl", "--negations")
     assert done.exit_code == 0, done.output
     first, negation, second, _ = load_tasks("gaps.jsonl")
     assert {first.id, second.id} <= {task.id for task in split.tasks}
@@ -174,5 +174,5 @@ def test_round_trip_through_the_commands(tmp_path, monkeypatch, split):
         lines = (tmp_path / "whole.open.jsonl").read_text().splitlines()
         assert [json.loads(line)["gap_id"] for line in lines] == still_open
     for out, complaint in (("gaps.jsonl", "exists"), ("sketches.jsonl", "overwrite the input")):
-        done = run("split", *inputs, "--out", out)
+        done = run("gaps", *inputs, "--out", out)
         assert (done.exit_code, complaint in done.output) == (2, True)

@@ -1,34 +1,35 @@
 """The `soundproof` command."""
 
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from soundproof.cli import harbor_verify, rubric
-from soundproof.cli.check import check
-from soundproof.cli.demo import demo
-from soundproof.cli.doctor import doctor
-from soundproof.cli.grade import grade
-from soundproof.cli.groups import expand_groups
-from soundproof.cli.options import guarded, say
-from soundproof.cli.report import report
-from soundproof.cli.rollout import rollout
-from soundproof.cli.run_tools import runs
-from soundproof.cli.serve import serve
-from soundproof.cli.tasks import tasks
-from soundproof.cli.validity import validity
+from soundproof.cli import (
+    check,
+    demo,
+    doctor,
+    grade,
+    harbor,
+    report,
+    rollout,
+    rubric,
+    runs,
+    serve,
+    tasks,
+    validity,
+)
+from soundproof.cli.command import command_group
+from soundproof.cli.output import say
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-_COMMANDS: tuple[Callable[..., None], ...] = (demo, doctor, check, grade, rollout, report, serve)
-for _command in _COMMANDS:
-    app.command()(guarded(expand_groups(_command)))
-app.add_typer(tasks)
-app.add_typer(runs)
-app.add_typer(validity)
-app.add_typer(harbor_verify.app, hidden=True)
+app = command_group(
+    "Grade mathematical proofs, with rewards that a policy cannot cheat.",
+    *(demo.demo, doctor.doctor, check.check, grade.grade, rollout.rollout, report.report, serve.serve),
+)
+app.add_typer(tasks.app, name="tasks")
+app.add_typer(runs.app, name="runs")
+app.add_typer(validity.app, name="validity")
 app.add_typer(rubric.app, name="rubric")
+app.add_typer(harbor.app, hidden=True)
 
 
 def _show_version(wanted: bool) -> None:
@@ -46,7 +47,7 @@ def _soundproof(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit."),
     ] = False,
 ) -> None:
-    """Rewards for mathematical proofs that a policy cannot cheat."""
+    """Takes the options that come before a command."""
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import typer
 
 from soundproof import starter
 from soundproof.cli import options
-from soundproof.cli.options import say
+from soundproof.cli.output import say
 from soundproof.core.plural import plural
 from soundproof.core.task import Attempt
 from soundproof.engine import Engine

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from soundproof.cli import options
-from soundproof.cli.options import say
+from soundproof.cli.output import say
 from soundproof.core.errors import SetupError
 from soundproof.core.task import Attempt, Task
 

@@ -9,10 +9,10 @@ from typing import Annotated
 import typer
 
 from soundproof.cli import options
-from soundproof.cli.display import Display
-from soundproof.cli.judging import Judging
-from soundproof.cli.options import say
-from soundproof.cli.predicting import Predicting
+from soundproof.cli.options.arguments import Overwrite, Tasks
+from soundproof.cli.options.judge import Judging
+from soundproof.cli.options.validity import Predicting
+from soundproof.cli.output import Display, say
 from soundproof.core.plural import plural
 from soundproof.runs.batch import Batch
 from soundproof.tasks import read_tasks
@@ -20,14 +20,17 @@ from soundproof.validity.screen import Audit
 
 
 def grade(
-    tasks: Annotated[
-        str, typer.Argument(metavar="TASKS", help="A task file, or a built-in set: `starter`, `olympiad`.")
-    ],
+    tasks: Tasks,
     attempts: Annotated[
-        Path, typer.Argument(metavar="ATTEMPTS", help="JSON Lines, JSON, CSV, TSV or Parquet.")
+        Path,
+        typer.Argument(
+            metavar="ATTEMPTS", help="Name the attempts, in JSON Lines, JSON, CSV, TSV or Parquet."
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the verdicts go: .jsonl or .parquet.")],
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="Write the verdicts to this .jsonl or .parquet file.")
+    ],
+    overwrite: Overwrite = False,
     *,
     lean: options.LeanAnywhere,
     judging: Judging,

@@ -3,42 +3,45 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from soundproof.cli.options import say
+from soundproof.cli.options.arguments import AsJson, OtherRun, StoredRun
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError
-
-if TYPE_CHECKING:
-    from soundproof.runs import Run
-
-T = TypeVar("T")
+from soundproof.runs import summary
+from soundproof.runs.run import open_runs
 
 
 def report(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A rollout folder, or the output of `grade`.")],
-    other: Annotated[Path | None, typer.Argument(metavar="[OTHER]", help="A second run to compare.")] = None,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML file.")] = Path("report.html"),
-    tasks: Annotated[list[str] | None, typer.Option(metavar="FILE", help="What `grade` was given.")] = None,
-    attempts: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="What `grade` was given.")
+    run: StoredRun,
+    other: OtherRun = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the report to this HTML file.")] = Path(
+        "report.html"
+    ),
+    tasks: Annotated[
+        list[str] | None, typer.Option(metavar="FILE", help="Name the tasks that `grade` was given.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+    attempts: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Name the attempts that `grade` was given.")
+    ] = None,
+    as_json: AsJson = False,
     show_hidden: Annotated[
-        bool, typer.Option("--show-hidden", help="Include rubrics and references.")
+        bool, typer.Option("--show-hidden", help="Include the rubrics and the references.")
     ] = False,
     judge_log: Annotated[
         list[Path] | None, typer.Option(metavar="FILE", help="Include the judge's analyses from this log.")
     ] = None,
     max_attempts: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Texts to hold, of each run.")
+        int,
+        typer.Option(
+            metavar="N", min=0, help="Include the texts of at most this many attempts from each run."
+        ),
     ] = 12_000,
 ) -> None:
     """Write a report that opens offline, and print its summary."""
-    from soundproof.runs import summary
     from soundproof.runs.report.build import Contents, write_report
 
     if out.suffix.lower() not in (".html", ".htm"):
@@ -48,30 +51,3 @@ def report(
         say(f"note: {note}", err=True)
     lines = [json.dumps(summary.as_json(runs))] if as_json else [*summary.summary_lines(runs), f"Wrote {out}"]
     say("\n".join(lines))
-
-
-def open_runs(
-    run: Path, other: Path | None, tasks: Sequence[str] | None = None, attempts: Sequence[Path] | None = None
-) -> list[Run]:
-    """One run or two, named so that they can be told apart."""
-    from soundproof.runs import Run
-
-    paths = [run, other] if other else [run]
-    given = zip(paths, _spread("--tasks", tasks, paths), _spread("--attempts", attempts, paths), strict=True)
-    runs = [Run(*each) for each in given]
-    if len({each.name for each in runs}) < len(runs):
-        for each in runs:
-            each.name = f"{each.path.resolve().parent.name}/{each.name}"
-    return runs
-
-
-def _spread(option: str, values: Sequence[T] | None, paths: Sequence[Path]) -> list[T | None]:
-    """An option's value for each run. A run folder has its own tasks and attempts."""
-    files = [i for i, path in enumerate(paths) if not path.is_dir()]
-    if values and not files:
-        raise InputError(f"{option} is for the output of `grade`; a run folder has its own")
-    if values and len(values) not in (1, len(files)):
-        raise InputError(f"give {option} once, or once for each output of `grade`")
-    return [
-        values[files.index(i) % len(values)] if values and i in files else None for i in range(len(paths))
-    ]

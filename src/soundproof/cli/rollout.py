@@ -13,21 +13,27 @@ import typer
 from pydantic import ValidationError
 
 from soundproof.cli import options
-from soundproof.cli.judging import Judging
-from soundproof.cli.options import say
-from soundproof.cli.predicting import Predicting
+from soundproof.cli.options.arguments import Tasks
+from soundproof.cli.options.judge import Judging
+from soundproof.cli.options.settings_file import SettingsFile
+from soundproof.cli.options.validity import Predicting
+from soundproof.cli.output import Display, say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
-from soundproof.rows import is_text, read_text
-from soundproof.rows.text import NOT_TEXT
+from soundproof.rows.text import read_whole
 from soundproof.rows.values import explain
+from soundproof.runs import Run
+from soundproof.runs.rollout.folder import Folder, Sampling
+from soundproof.runs.summary import summary_lines
 from soundproof.tasks import read_tasks
+from soundproof.validity.screen import Audit
 
 if TYPE_CHECKING:
     from soundproof.runs.rollout.sampler import Tally
 
-_asking = functools.partial(typer.Option, rich_help_panel="Asking the policy")
-_reaching = functools.partial(typer.Option, rich_help_panel="Endpoint and budget")
+_samples = functools.partial(typer.Option, rich_help_panel="Samples and turns")
+_prompting = functools.partial(typer.Option, rich_help_panel="Prompts and sampling")
+_connecting = functools.partial(typer.Option, rich_help_panel="Endpoint and budget")
 _FLAGS = {"deadline": "--deadline", "tokens": "--budget-tokens", "cost": "--budget-cost"}
 
 
@@ -43,42 +49,74 @@ class Prefill(StrEnum):
 
 
 @dataclass(frozen=True)
-class Asking:
-    api: Annotated[Api, _asking(metavar="KIND", help="chat, or completion for raw text.")] = Api.chat
+class Prompting:
+    """The options that become `Sampling`."""
+
+    api: Annotated[
+        Api, _prompting(metavar="KIND", help="Send chat messages (chat) or raw text (completion).")
+    ] = Api.chat
     prefill: Annotated[
-        Prefill, _asking(metavar="WHAT", help="Continue an open Lean `block`, or the `statement`.")
+        Prefill,
+        _prompting(
+            metavar="WHAT", help="Have a completion continue an open Lean `block`, or the `statement`."
+        ),
     ] = Prefill.none
     template: Annotated[
-        Path | None, _asking(metavar="FILE", help="A prompt with {{statement}} or {{prompt}} in it.")
+        Path | None,
+        _prompting(
+            metavar="FILE", help="Make the prompt from this file, which holds {{statement}} or {{prompt}}."
+        ),
     ] = None
-    system: Annotated[str | None, _asking(metavar="TEXT", help="A system message.")] = None
-    temperature: Annotated[float | None, _asking(metavar="T")] = None
-    top_p: Annotated[float | None, _asking(metavar="P")] = None
-    max_tokens: Annotated[int | None, _asking(metavar="N", help="Of one reply.")] = None
-    seed: Annotated[int | None, _asking(metavar="N")] = None
-    extra_body: Annotated[str, _asking(metavar="JSON", help="More fields for the request.")] = "{}"
+    system: Annotated[
+        str | None, _prompting(metavar="TEXT", help="Begin each prompt with this system message.")
+    ] = None
+    temperature: Annotated[
+        float | None, _prompting(metavar="T", help="Sample at this temperature (the server's unless set).")
+    ] = None
+    top_p: Annotated[
+        float | None, _prompting(metavar="P", help="Sample with this top-p (the server's unless set).")
+    ] = None
+    max_tokens: Annotated[
+        int | None, _prompting(metavar="N", help="Cut a reply off after this many tokens.")
+    ] = None
+    seed: Annotated[int | None, _prompting(metavar="N", help="Make each request's seed from this one.")] = (
+        None
+    )
+    extra_body: Annotated[str, _prompting(metavar="JSON", help="Add these fields to each request.")] = "{}"
 
     def fields(self) -> dict[str, Any]:
         try:
             extra_body = json.loads(self.extra_body)
         except ValueError as error:
             raise InputError(f"--extra-body is not JSON: {error}") from None
-        template = self.template and read_text(self.template).replace("\r\n", "\n").replace("\r", "\n")
-        if template and not is_text(template):
-            raise InputError(f"{self.template} {NOT_TEXT}")
+        template = self.template and read_whole(self.template).replace("\r\n", "\n").replace("\r", "\n")
         plain = {"api": self.api.value, "prefill": self.prefill.value}
         return vars(self) | plain | {"template": template, "extra_body": extra_body}
 
 
 @dataclass(frozen=True)
-class Reaching:
-    key_env: Annotated[str | None, _reaching(metavar="NAME", help="The variable that holds the key.")] = None
-    concurrency: Annotated[int, _reaching(metavar="N", help="Requests at once.")] = 32
-    retries: Annotated[int, _reaching(metavar="N", help="Of a failed request.")] = 2
-    deadline: Annotated[float, _reaching(metavar="SECONDS", help="For one reply.")] = 1800
-    prices: Annotated[str | None, _reaching(metavar="IN,OUT[,CACHED]", help="Of a million tokens.")] = None
-    budget_tokens: Annotated[int | None, _reaching(metavar="N", help="The policy's, in all.")] = None
-    budget_cost: Annotated[float | None, _reaching(metavar="COST", help="Policy and judge, in all.")] = None
+class Connecting:
+    """The options that become `Server` and `Budget`."""
+
+    key_env: Annotated[
+        str | None, _connecting(metavar="NAME", help="Read the key from this environment variable.")
+    ] = None
+    concurrency: Annotated[int, _connecting(metavar="N", help="Send this many requests at once.")] = 32
+    retries: Annotated[int, _connecting(metavar="N", help="Try a failed request again this many times.")] = 2
+    deadline: Annotated[
+        float, _connecting(metavar="SECONDS", help="Wait this long for one reply, retries included.")
+    ] = 1800
+    prices: Annotated[
+        str | None,
+        _connecting(metavar="IN,OUT[,CACHED]", help="Count cost by these prices of a million tokens."),
+    ] = None
+    budget_tokens: Annotated[
+        int | None, _connecting(metavar="N", help="Stop once the policy has used this many tokens.")
+    ] = None
+    budget_cost: Annotated[
+        float | None,
+        _connecting(metavar="COST", help="Stop once the policy and the judge have cost this much."),
+    ] = None
 
     def fields(self) -> dict[str, Any]:
         if self.key_env is not None and not os.environ.get(self.key_env):
@@ -94,40 +132,46 @@ class Reaching:
 
 
 def rollout(
-    tasks: Annotated[
-        str, typer.Argument(metavar="TASKS", help="A task file, or a built-in set: `starter`, `olympiad`.")
+    tasks: Tasks,
+    model: Annotated[
+        str, typer.Option(metavar="NAME", help="Sample this model, by the name that its server uses.")
     ],
-    model: Annotated[str, typer.Option(metavar="NAME", help="The policy, as its server names it.")],
-    base_url: Annotated[str, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder.")],
-    n: Annotated[int, typer.Option("-n", metavar="N", min=1, help="Samples for each task.")] = 1,
+    base_url: Annotated[
+        str, typer.Option(metavar="URL", help="Send requests to this OpenAI-compatible endpoint.")
+    ],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Write the run into this folder, or resume the one there.")
+    ],
+    settings: SettingsFile = None,
+    n: Annotated[int, _samples("-n", metavar="N", min=1, help="Draw this many samples for each task.")] = 1,
     repair_turns: Annotated[
-        int, typer.Option(metavar="N", min=0, help="Further tries at a Lean task, given Lean's errors.")
+        int,
+        _samples(
+            metavar="N", min=0, help="Give a failed Lean proof this many more tries, with Lean's errors."
+        ),
     ] = 0,
     stop_at_success: Annotated[
-        bool, typer.Option("--stop-at-success", help="Leave a task once it is solved.")
+        bool, _samples("--stop-at-success", help="Leave a task once it is solved.")
     ] = False,
     credit_cut_off: Annotated[
-        bool, typer.Option("--credit-cut-off", help="Let a cut-off reply earn partial credit.")
+        bool, _samples("--credit-cut-off", help="Let a cut-off reply earn partial credit.")
     ] = False,
     *,
-    asking: Asking,
-    reaching: Reaching,
+    prompting: Prompting,
+    connecting: Connecting,
     lean: options.LeanAnywhere,
     judging: Judging,
     predicting: Predicting,
 ) -> None:
     """Sample a model on tasks and grade it. Run it again to resume."""
-    from soundproof.cli.rollout_display import RolloutDisplay
     from soundproof.runs.rollout.budget import Budget
-    from soundproof.runs.rollout.folder import Sampling
     from soundproof.runs.rollout.run import roll_out
     from soundproof.runs.rollout.server import Server
 
     try:
-        sampling = Sampling(**asking.fields())
-        server = Server(base_url=base_url, **reaching.fields())
-        budget = Budget(tokens=reaching.budget_tokens, cost=reaching.budget_cost)
+        sampling = Sampling(**prompting.fields())
+        server = Server(base_url=base_url, **connecting.fields())
+        budget = Budget(tokens=connecting.budget_tokens, cost=connecting.budget_cost)
     except ValidationError as error:
         name = str(error.errors()[0]["loc"][0])
         flag = "--prices" if name.endswith("_price") else _FLAGS.get(name, f"--{name.replace('_', '-')}")
@@ -135,7 +179,7 @@ def rollout(
     found = read_tasks(tasks)
     for bad in found.bad_rows:
         say(str(bad), err=True)
-    display = RolloutDisplay()
+    display = Display()
     try:
         with options.make_engine(found.tasks.values(), lean, judging, predicting) as engine, closing(display):
             tally = roll_out(
@@ -149,21 +193,29 @@ def rollout(
                 stop_at_success=stop_at_success,
                 credit_cut_off=credit_cut_off,
                 budget=budget,
-                progress=display.show,
+                progress=functools.partial(_show_progress, display),
             )
     except KeyboardInterrupt:
         say("Stopped. Run the same command to resume.", err=True)
         raise
+    say(display.line, err=True)
     _summarise(out, tally)
     if predicting.screen_miss_rate:
         _show_audit(out, predicting.screen_miss_rate)
     raise typer.Exit(2 if found.bad_rows else 3 if tally.nulls else 0)
 
 
-def _show_audit(out: Path, miss_rate: float) -> None:
-    from soundproof.runs.rollout.folder import Folder
-    from soundproof.validity.screen import Audit
+def _show_progress(display: Display, tally: "Tally") -> None:
+    if tally.stale and not display.began:
+        again = plural(tally.stale, "verdict")
+        say(f"Making {again} again from the stored replies: what decides them has changed.", err=True)
+    parts = [f"{tally.done:,}/{tally.total:,} samples"]
+    parts += [f"{tally.passed / tally.graded:.1%} pass"] if tally.graded else []
+    parts += [f"{n:,} {name}" for name, n in (("null", tally.nulls), ("failed", tally.failures)) if n]
+    display.show(", ".join(parts), tally.done, tally.total)
 
+
+def _show_audit(out: Path, miss_rate: float) -> None:
     audit = Audit(miss_rate)
     for verdict in Folder(out).verdicts():
         audit.add(verdict)
@@ -171,14 +223,17 @@ def _show_audit(out: Path, miss_rate: float) -> None:
 
 
 def _summarise(out: Path, tally: "Tally") -> None:
-    from soundproof.runs import Run
-    from soundproof.runs.summary import summary_lines
-
     say("\n".join(summary_lines([Run(out)])))
     nulls = plural(tally.nulls, "null")
     say(f"{tally.passed:,} of {tally.graded:,} graded samples passed, with {nulls}, in {out}")
+    if tally.too_long:
+        ended = plural(tally.too_long, "sample")
+        say(f"{ended} ended unsolved, since the next repair would not fit the model's context.", err=True)
     if tally.failures:
-        say(f"{plural(tally.failures, 'sample')} failed; the last time, {tally.last_failure}.", err=True)
+        say(
+            f"The endpoint lost {plural(tally.failures, 'request')}; the last time, {tally.last_failure}.",
+            err=True,
+        )
     if tally.failures or tally.nulls:
         say("Run the same command to retry the failed samples and the nulls.", err=True)
     if tally.over_budget:

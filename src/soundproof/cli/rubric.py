@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from soundproof.cli.display import Display
-from soundproof.cli.groups import expand_groups
-from soundproof.cli.judging import Judging
-from soundproof.cli.options import guarded, say
+from soundproof.cli.command import expand_groups, guarded
+from soundproof.cli.options.judge import Judging
+from soundproof.cli.output import Display, say
 from soundproof.core.errors import InputError
 from soundproof.rubric import Panel
 from soundproof.tasks import load_tasks

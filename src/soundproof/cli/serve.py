@@ -14,9 +14,9 @@ import typer
 from pydantic import ValidationError
 
 from soundproof.cli import options
-from soundproof.cli.judging import Judging
-from soundproof.cli.options import say
-from soundproof.cli.predicting import Predicting
+from soundproof.cli.options.judge import Judging
+from soundproof.cli.options.validity import Predicting
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError, SetupError
 from soundproof.core.plural import plural
 from soundproof.core.task import Limits, Task

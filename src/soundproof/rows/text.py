@@ -54,3 +54,10 @@ def read_text(path: str | Path, at_most: int = -1) -> str:
     """A file's first `at_most` characters, with line ends as they are. Check the result with `is_text`."""
     with reading(path) as stream:
         return decode(stream, stream.peek(4), newline="").read(at_most)
+
+
+def read_whole(path: Path) -> str:
+    """A file's text. Raises `InputError` if it holds anything else."""
+    if not is_text(text := read_text(path)):
+        raise InputError(f"{path} {NOT_TEXT}")
+    return text

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeVar
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -21,6 +21,8 @@ from soundproof.rows.values import V, explain, shapes, to_value
 from soundproof.runs.outcomes import outcome
 from soundproof.runs.rollout.folder import ATTEMPTS, TASKS, VERDICTS, Folder, Reply
 from soundproof.tasks.read import collector_paused, read_tasks
+
+T = TypeVar("T")
 
 
 class _Brief(Value):
@@ -226,3 +228,28 @@ def _value(row: Row | BadRow, model: type[V]) -> V:
         return to_value(row, model)
     except ValueError as error:
         raise InputError(f"{row.place}: {explain(error)}") from None
+
+
+def open_runs(
+    run: Path, other: Path | None, tasks: Sequence[str] | None = None, attempts: Sequence[Path] | None = None
+) -> list[Run]:
+    """One run or two, named so that they can be told apart."""
+    paths = [run, other] if other else [run]
+    given = zip(paths, _spread("--tasks", tasks, paths), _spread("--attempts", attempts, paths), strict=True)
+    runs = [Run(*each) for each in given]
+    if len({each.name for each in runs}) < len(runs):
+        for each in runs:
+            each.name = f"{each.path.resolve().parent.name}/{each.name}"
+    return runs
+
+
+def _spread(option: str, values: Sequence[T] | None, paths: Sequence[Path]) -> list[T | None]:
+    """An option's value for each run. A run folder has its own tasks and attempts."""
+    files = [i for i, path in enumerate(paths) if not path.is_dir()]
+    if values and not files:
+        raise InputError(f"{option} is for the output of `grade`; a run folder has its own")
+    if values and len(values) not in (1, len(files)):
+        raise InputError(f"give {option} once, or once for each output of `grade`")
+    return [
+        values[files.index(i) % len(values)] if values and i in files else None for i in range(len(paths))
+    ]

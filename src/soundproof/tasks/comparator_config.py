@@ -1,26 +1,22 @@
-"""Comparator's JSON config, which may also hold any field of a task."""
+"""Reads a challenge, a solution and Comparator's JSON config, which may also hold any field of a task."""
 
 from __future__ import annotations
 
 import difflib
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from soundproof.core.errors import InputError
-from soundproof.core.task import Task
+from soundproof.core.submission import BadSubmission, read_submission
+from soundproof.core.task import Attempt, Limits, Task
 from soundproof.rows import is_text, read_text
-from soundproof.rows.text import NOT_TEXT
+from soundproof.rows.text import NOT_TEXT, read_whole
+from soundproof.rows.values import explain
 
 MODULE_KEYS = ("challenge_module", "solution_module")
 _CONFIG_KEYS = sorted({*Task.model_fields, *MODULE_KEYS, "enable_nanoda"} - {"challenge", "kind"})
-
-
-def read_whole(path: Path) -> str:
-    """A file's text. Raises `InputError` if it holds anything else."""
-    if not is_text(text := read_text(path)):
-        raise InputError(f"{path} {NOT_TEXT}")
-    return text
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -50,3 +46,60 @@ def read_config(path: Path) -> dict[str, Any]:
         if key == "enable_nanoda" and not isinstance(value, bool):
             raise InputError(f"{path}: `{key}` must be true or false")
     return fields
+
+
+def read_solution(solution: Path, task: Task) -> Attempt:
+    """The attempt in a file or a folder. Raises `BadSubmission` if it must earn 0 unread."""
+    limits = task.limits or Limits()
+    if solution.is_dir():
+        return read_submission(solution, task.id, limits)
+    proof = read_text(solution, at_most=(limits.attempt_mb << 20) + 1)
+    if len(proof) > limits.attempt_mb << 20:
+        raise BadSubmission("resource_limit", f"The solution is larger than {limits.attempt_mb} MB.")
+    if not is_text(proof):
+        raise BadSubmission("compile_error", f"The solution {NOT_TEXT}.")
+    return Attempt(task_id=task.id, proof=proof)
+
+
+def read_task(
+    challenge: Path, solution: Path, config: Path | None, project: Path | None
+) -> tuple[Task, list[str]]:
+    """The task that the files describe, and warnings about the config."""
+    text = read_whole(challenge)
+    if not text.strip():
+        raise InputError(f"{challenge} is empty")
+    fields = read_config(config) if config else {}
+    modules = [fields.pop(key).strip() for key in MODULE_KEYS if key in fields]
+    if project:
+        modules += [name for file in (challenge, solution) for name in _module_names(file, project)]
+    warnings = []
+    if fields.pop("enable_nanoda", False):
+        warnings.append(
+            "`enable_nanoda` is set, but no second kernel is run: only Lean's own checks the proof."
+        )
+    name = challenge.stem if is_text(challenge.stem) else "challenge"
+    try:
+        task = Task.model_validate({"id": name, **fields, "kind": "lean", "challenge": text})
+    except ValueError as error:
+        raise InputError(f"{config}: {explain(error)}") from None
+    forbidden = tuple(dict.fromkeys([*task.forbidden_imports, *modules]))
+    return task.model_copy(update={"forbidden_imports": forbidden}), warnings
+
+
+def _module_names(file: Path, project: Path) -> list[str]:
+    """What `file` is imported as, by its own path and by that of the file it links to."""
+    root, names = project.resolve(), []
+    for path in (file.parent.resolve() / file.name, file.resolve()):
+        if path.suffix != ".lean" or not path.is_relative_to(root):
+            continue
+        parts = path.relative_to(root).with_suffix("").parts
+        # A library's `srcDir` is no part of the name, so take the longest tail that Lake has built.
+        tails = (parts[start:] for start in range(len(parts)))
+        libraries = root / ".lake/build/lib/lean", root / ".lake/build/lib"
+        built = (
+            tail for tail in tails if any((lib / f"{'/'.join(tail)}.olean").exists() for lib in libraries)
+        )
+        names.append(
+            ".".join(p if re.fullmatch(r"[^\W\d][\w'!?]*", p) else f"«{p}»" for p in next(built, parts))
+        )
+    return names

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from soundproof.core.errors import InputError
 from soundproof.core.task import Attempt, Task
-from soundproof.tasks.comparator_config import read_whole
+from soundproof.rows.text import read_whole
 from soundproof.text.lean.header import import_offsets, split_header
 from soundproof.text.lean.lexer import Name, normalise, parse_name, show_name
 

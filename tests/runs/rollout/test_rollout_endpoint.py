@@ -230,3 +230,51 @@ def test_a_template_file_reads_the_same_however_it_is_saved(rig, tmp_path):
 def test_bad_options_are_named(rig, words, cause):
     result = rig.command(*words)
     assert result.exit_code == 2 and cause in result.stderr and not rig.out.exists()
+
+
+def test_a_settings_file_gives_any_option_and_the_command_line_comes_first(rig, tmp_path):
+    write_values(tasks := tmp_path / "prose.jsonl", [prose_task("a")])
+    text = f"""
+        tasks = '{tasks}'
+        out = '{rig.out}'
+        model = "filed"
+        base_url = "{rig.policy.url}"
+        n = 3
+        temperature = 0.5
+        prices = [1e4, 0]
+        extra-body = {{top_k = 20}}
+
+        [judge]
+        base-url = "{rig.judge.url}"
+        no-key = true
+        model = ["one", "two"]
+        """
+    (settings := tmp_path / "run.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    result = CliRunner().invoke(app, ["rollout", "-n", "1", "--settings", str(settings)])
+    assert result.exit_code == 0, result.output
+    (request,) = rig.policy.requests
+    assert [request.body[name] for name in ("model", "temperature", "top_k")] == ["filed", 0.5, 20]
+    assert {request.body["model"] for request in rig.judge.requests} == {"one", "two"}
+    assert next(rig.folder.replies()).usage.cost == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("n: 4", "is not valid TOML"),
+        ("temprature = 1", "did you mean `temperature`?"),
+        ("[judge]\nmodle = 'x'", "did you mean `judge-model`?"),
+        ("settings = 'other.toml'", "is not an option"),
+        ("n = 1.5", "`n`: "),
+        ("n = 0", "`n`: "),
+        ("n = true", "`n` takes a value"),
+        ("system = ['a', 'b']", "takes one value"),
+        ("no-sandbox = 'false'", "must be true or false"),
+        ("top-p = 1\ntop_p = 0.5", "given twice"),
+    ],
+)
+def test_a_bad_settings_file_is_refused_before_any_work(rig, tmp_path, text, cause):
+    (settings := tmp_path / "run.toml").write_text(text)
+    result = rig.command("--settings", settings)
+    assert result.exit_code == 2 and str(settings) in result.stderr and cause in result.stderr
+    assert not rig.out.exists() and not rig.policy.requests

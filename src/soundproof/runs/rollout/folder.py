@@ -21,6 +21,7 @@ from soundproof.tasks import load_tasks
 
 RUN, TASKS = "run.json", "tasks.jsonl"
 ATTEMPTS, VERDICTS, FAILURES = "attempts.jsonl", "verdicts.jsonl", "failures.jsonl"
+FILES = (RUN, TASKS, ATTEMPTS, VERDICTS, FAILURES)
 
 
 class Sampling(Value):

@@ -23,6 +23,7 @@ from soundproof.rows.write import replacing
 from soundproof.runs.rollout.folder import (
     ATTEMPTS,
     FAILURES,
+    FILES,
     RUN,
     TASKS,
     VERDICTS,
@@ -94,7 +95,7 @@ class RunWriter:
         """Whether the folder holds replies of this run. Raises `InputError` if it holds anything else."""
         folder = Folder(self.path)
         if not (self.path / RUN).exists():
-            if taken := [n for n in (TASKS, ATTEMPTS, VERDICTS, FAILURES) if (self.path / n).exists()]:
+            if taken := [n for n in FILES if (self.path / n).exists()]:
                 raise InputError(
                     f"{self.path} holds {taken[0]} but is not a run folder; choose another --out"
                 )

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli.options import say
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError
 
 _PICTURES = (".png", ".svg", ".pdf")

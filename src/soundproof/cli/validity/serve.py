@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli.options import say
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError
 from soundproof.lab.validity.selfcheck.report import LoadTarget
 from soundproof.serve.validity.settings import HOST, PORT, ValidityServerLimits

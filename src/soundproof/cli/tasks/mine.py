@@ -7,29 +7,31 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli.options import say
+from soundproof.cli.options.arguments import TasksOut
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
 from soundproof.core.task import Task
-from soundproof.rows.write import is_parquet, write_values
+from soundproof.rows.write import check_outputs, write_values
 from soundproof.tasks.mine import mine_tasks
 
 
 def mine(
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the tasks go: .jsonl or .parquet.")],
+    out: TasksOut,
     project: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A built Lake project; the toolchain's Std unless set.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Mine this built Lake project instead of the toolchain's Std."),
     ] = None,
     module: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this module and its submodules.")
+        list[str] | None, typer.Option(metavar="NAME", help="Mine only this module and its submodules.")
     ] = None,
     sample: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Keep a uniform sample of N tasks.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="S", help="Chooses the sample.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="S", help="Choose the sample with this seed.")] = 0,
 ) -> None:
     """Make a task of each theorem in a built Lean project."""
-    is_parquet(out)
+    check_outputs([out])
     mined = mine_tasks(project, module or ())
     for warning in mined.warnings:
         say(f"warning: {warning}", err=True)

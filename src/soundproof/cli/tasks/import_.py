@@ -10,12 +10,13 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli.options import say
+from soundproof.cli.options.arguments import TasksOut
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
 from soundproof.core.task import Task
+from soundproof.rows.text import read_whole
 from soundproof.rows.write import is_parquet, write_values
-from soundproof.tasks.comparator_config import read_whole
 from soundproof.tasks.importing import Imported, Repeat, import_tasks
 from soundproof.tasks.sources.formats import FORMATS
 
@@ -33,21 +34,30 @@ class DuplicateMode(StrEnum):
 def import_(
     source: Annotated[
         str,
-        typer.Argument(metavar="SOURCE", help="A file, a folder, a Hugging Face dataset, or `fineproofs`."),
+        typer.Argument(
+            metavar="SOURCE", help="Name a file, a folder, a Hugging Face dataset, or `fineproofs`."
+        ),
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the tasks go: .jsonl or .parquet.")],
+    out: TasksOut,
     verbose: Annotated[bool, typer.Option("--verbose", help="List every bad row and duplicate.")] = False,
     format: Annotated[
-        str | None, _reading(metavar="NAME", help=f"{', '.join(FORMATS)}; detected unless set.")
+        str | None,
+        _reading(
+            metavar="NAME", help=f"Read the source as one of {', '.join(FORMATS)} (detected unless set)."
+        ),
     ] = None,
     column: Annotated[
-        list[str] | None, _reading(metavar="FIELD=NAME", help="Where a field is, such as problem=Question.")
+        list[str] | None,
+        _reading(metavar="FIELD=NAME", help="Take a field from this column, as in problem=Question."),
     ] = None,
     revision: Annotated[
-        str | None, _reading(metavar="REF", help="A dataset's branch, tag or commit on Hugging Face.")
+        str | None, _reading(metavar="REF", help="Read this branch, tag or commit of a Hugging Face dataset.")
     ] = None,
     header: Annotated[
-        Path | None, _reading(metavar="FILE", help="Imports and `open` lines for a table's Lean statements.")
+        Path | None,
+        _reading(
+            metavar="FILE", help="Put this file's imports and `open` lines before a table's Lean statements."
+        ),
     ] = None,
     allow_missing_rubric: Annotated[
         bool, _reading("--allow-missing-rubric", help="Import problems that have no rubric.")
@@ -56,25 +66,32 @@ def import_(
         bool, _reading("--keep-rewards", help="Keep each rollout's reward, not only their counts.")
     ] = False,
     sources: Annotated[
-        list[str] | None, _choosing("--source", metavar="NAME", help="Only this source, such as aops.")
+        list[str] | None,
+        _choosing("--source", metavar="NAME", help="Keep only the tasks from this source, such as aops."),
     ] = None,
     levels: Annotated[
-        list[str] | None, _choosing("--level", metavar="NAME", help="Only this level, such as IMO-easy.")
+        list[str] | None,
+        _choosing("--level", metavar="NAME", help="Keep only the tasks of this level, such as IMO-easy."),
     ] = None,
     splits: Annotated[
-        list[str] | None, _choosing("--split", metavar="NAME", help="Only this split, such as valid.")
+        list[str] | None,
+        _choosing("--split", metavar="NAME", help="Keep only the tasks of this split, such as valid."),
     ] = None,
     min_reward: Annotated[
-        float | None, _choosing(metavar="R", help="Drop harder tasks: mean reward below R.")
+        float | None, _choosing(metavar="R", help="Drop the tasks whose mean reward is below R.")
     ] = None,
     max_reward: Annotated[
-        float | None, _choosing(metavar="R", help="Drop easier tasks: mean reward above R.")
+        float | None, _choosing(metavar="R", help="Drop the tasks whose mean reward is above R.")
     ] = None,
     exclude: Annotated[
         list[str] | None, _choosing(metavar="SOURCE", help="Drop the problems that this set has too.")
     ] = None,
     duplicates: Annotated[
-        DuplicateMode, _choosing(metavar="MODE", help="keep, drop-exact, or drop (near-duplicates too).")
+        DuplicateMode,
+        _choosing(
+            metavar="MODE",
+            help="Keep duplicates (keep), drop exact ones (drop-exact), or drop near ones too (drop).",
+        ),
     ] = DuplicateMode.keep,
 ) -> None:
     """Turn a set of problems into a task file, or filter one."""

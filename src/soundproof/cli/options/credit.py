@@ -29,13 +29,17 @@ class CreditMode(StrEnum):
 @dataclass(frozen=True)
 class Crediting:
     credit: Annotated[
-        CreditMode, _option(metavar="MODE", help="strict: 1 or 0. partial: also milestones and equivalents.")
+        CreditMode,
+        _option(metavar="MODE", help="Pay only 1 or 0 (strict), or also pay for progress (partial)."),
     ] = CreditMode.strict
     cap: Annotated[
-        float | None, _option(_FLAGS["cap"], metavar="R", help="For every milestone; 0.5 unless set.")
+        float | None,
+        _option(
+            _FLAGS["cap"], metavar="R", help="Pay this much for proving every milestone (0.5 unless set)."
+        ),
     ] = None
     disproof_reward: Annotated[
-        float | None, _option(metavar="R", help="For proving the task false; 0 unless set.")
+        float | None, _option(metavar="R", help="Pay this much for proving the task false (0 unless set).")
     ] = None
     progress_cap: Annotated[
         float | None, _option(metavar="R", help="Let the LLM judge pay up to this for unfinished Lean.")

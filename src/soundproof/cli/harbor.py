@@ -8,14 +8,17 @@ from typing import Annotated
 
 import typer
 
-from soundproof.cli.options import guarded, say
+from soundproof.cli.command import guarded
+from soundproof.cli.output import say
 from soundproof.core.verdict import Verdict
 from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, PROSE_FILE, WORKSPACE, Exam
 
-app = typer.Typer(name="harbor", no_args_is_help=True, help="Run by the scripts of an exported Harbor task.")
+app = typer.Typer(
+    name="harbor", no_args_is_help=True, help="Do what the scripts of an exported Harbor task need."
+)
 
-TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="The task.json of an exported task.")]
-Workspace = Annotated[Path, typer.Option(metavar="DIR", help="The folder of the submission.")]
+TaskFile = Annotated[Path, typer.Argument(metavar="TASK", help="Name the task.json of an exported task.")]
+Workspace = Annotated[Path, typer.Option(metavar="DIR", help="Use this folder for the submission.")]
 
 
 @app.command()
@@ -23,7 +26,7 @@ Workspace = Annotated[Path, typer.Option(metavar="DIR", help="The folder of the 
 def verify(
     task: TaskFile,
     workspace: Workspace = Path(WORKSPACE),
-    logs: Annotated[Path, typer.Option(metavar="DIR", help="Where the reward goes.")] = Path(
+    logs: Annotated[Path, typer.Option(metavar="DIR", help="Write the reward into this folder.")] = Path(
         "/logs/verifier"
     ),
 ) -> None:
@@ -61,7 +64,7 @@ def check(task: TaskFile, workspace: Workspace = Path(WORKSPACE)) -> None:
 @app.command()
 @guarded
 def solve(
-    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="A task's solution folder.")],
+    solution: Annotated[Path, typer.Argument(metavar="SOLUTION", help="Name the task's solution folder.")],
     workspace: Workspace = Path(WORKSPACE),
 ) -> None:
     """Put a task's known proof in the workspace, from its pinned source if it is not bundled."""

@@ -11,32 +11,31 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from soundproof.cli import options
-from soundproof.cli.display import Display
-from soundproof.cli.options import say
+from soundproof.cli.options.arguments import Overwrite, Tasks
+from soundproof.cli.output import Display, first_few, say
 from soundproof.rows.write import beside
 
 if TYPE_CHECKING:
     from soundproof.tasks.validate import Validation
 
-_EXAMPLES = 3
-
 
 def validate(
-    tasks: Annotated[
-        str, typer.Argument(metavar="TASKS", help="A task file, or a built-in set: `starter`, `olympiad`.")
+    tasks: Tasks,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="Write the kept tasks to this .jsonl or .parquet file.")
     ],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the kept tasks go: .jsonl or .parquet.")],
     checkout: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A copy of the repository that holds the references.")
+        Path | None,
+        typer.Option(metavar="DIR", help="Read the references from this copy of their repository."),
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh instead of resuming.")] = False,
+    overwrite: Overwrite = False,
     *,
     lean: options.LeanAnywhere,
 ) -> None:
     """Keep the tasks whose reference scores 1 and whose cheats score 0. Run it again to resume."""
     from soundproof.tasks.validate.run import validate_tasks
 
-    display = Display("validating", "validated")
+    display = Display("validated")
     try:
         with closing(display):
             result = validate_tasks(
@@ -67,7 +66,7 @@ def _summary(result: Validation, out: Path, table: Path) -> Iterator[str]:
     yield line("left out", len(result.left_out), f"in {table}")
     for cause, count in Counter(row.cause for row in result.left_out).most_common():
         ids = [row.id for row in result.left_out if row.cause == cause and row.id]
-        yield line(f"  {cause}", count, ", ".join(ids[:_EXAMPLES] + ["..."] * (len(ids) > _EXAMPLES)))
+        yield line(f"  {cause}", count, first_few(ids))
     cheats = [cheat for finding in result.findings.values() for cheat in finding.cheats.values()]
     if cheats:
         early = sum(not cheat.reached_guard for cheat in cheats)

@@ -1,36 +1,31 @@
 """`soundproof runs`: the commands that measure a stored run, and make something of it."""
 
 import json
-import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from soundproof.cli import options
-from soundproof.cli.groups import expand_groups
-from soundproof.cli.judging import Judging
-from soundproof.cli.options import guarded, say
-from soundproof.cli.report import open_runs
+from soundproof.cli.command import command_group
+from soundproof.cli.options.arguments import AsJson, OtherRun, StoredRun
+from soundproof.cli.options.judge import Judging
+from soundproof.cli.output import Display, say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
 from soundproof.core.task import Task, Value
-from soundproof.rows import write_values
+from soundproof.rows.write import check_outputs, write_values
+from soundproof.runs import Run, statistics, summary, with_difficulty
+from soundproof.runs.rollout.folder import FILES, Folder, RunInfo
+from soundproof.runs.run import open_runs
 from soundproof.tasks import load_tasks
 
-if TYPE_CHECKING:
-    from soundproof.runs import Run
-    from soundproof.runs.rollout.folder import RunInfo
-
-_SECONDS_BETWEEN_COUNTS = 10
-
-_Run = Annotated[Path, typer.Argument(metavar="RUN", help="A rollout folder, or the output of `grade`.")]
-_Out = Annotated[Path, typer.Option(metavar="FILE", help="A .jsonl or .parquet file.")]
-_Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")]
+_Out = Annotated[Path, typer.Option(metavar="FILE", help="Write the rows to this .jsonl or .parquet file.")]
 
 
 class Form(StrEnum):
@@ -39,36 +34,36 @@ class Form(StrEnum):
 
 
 def stats(
-    run: _Run,
-    other: Annotated[Path | None, typer.Argument(metavar="[OTHER]", help="A second run to compare.")] = None,
-    as_json: _Json = False,
+    run: StoredRun,
+    other: OtherRun = None,
+    as_json: AsJson = False,
 ) -> None:
     """Print mean reward, pass@k, reasons, time and cost."""
-    from soundproof.runs import summary
-
     opened = _noted(*open_runs(run, other))
     say(json.dumps(summary.as_json(opened)) if as_json else "\n".join(summary.summary_lines(opened)))
 
 
 def difficulty(
-    run: _Run,
+    run: StoredRun,
     out: _Out,
     tasks: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The tasks to annotate; the folder's own unless set.")
+        str | None, typer.Option(metavar="FILE", help="Annotate these tasks instead of the run folder's own.")
     ] = None,
-    min_reward: Annotated[float | None, typer.Option(metavar="R", help="Drop means below R.")] = None,
-    max_reward: Annotated[float | None, typer.Option(metavar="R", help="Drop means above R.")] = None,
+    min_reward: Annotated[
+        float | None, typer.Option(metavar="R", help="Drop the tasks whose mean reward is below R.")
+    ] = None,
+    max_reward: Annotated[
+        float | None, typer.Option(metavar="R", help="Drop the tasks whose mean reward is above R.")
+    ] = None,
     with_signal: Annotated[
         bool, typer.Option("--with-signal", help="Drop tasks whose rewards are all equal.")
     ] = False,
 ) -> None:
     """Write each task's rewards into a task file, and select a band."""
-    from soundproof.runs import Run, with_difficulty
-
     if not tasks and run.is_file():
         raise InputError("the output of `grade` holds no tasks: add --tasks")
     banded = with_signal or min_reward is not None or max_reward is not None
-    _keep_apart(out, run, tasks if banded else None)
+    _check_out(out, run, tasks if banded else None)
     (opened,) = _noted(Run(run))
     given = load_tasks(tasks) if tasks else list(opened.tasks.values())
     chosen = with_difficulty(
@@ -85,23 +80,29 @@ def difficulty(
 
 
 def export(
-    run: _Run,
+    run: StoredRun,
     out: _Out,
     form: Annotated[
-        Form, typer.Option("--as", metavar="FORM", help="chat: accepted proofs. validity: labelled files.")
+        Form,
+        typer.Option(
+            "--as", metavar="FORM", help="Write accepted proofs (chat) or labelled Lean files (validity)."
+        ),
     ] = Form.chat,
-    tasks: Annotated[str | None, typer.Option(metavar="FILE", help="What `grade` was given.")] = None,
-    attempts: Annotated[Path | None, typer.Option(metavar="FILE", help="What `grade` was given.")] = None,
+    tasks: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Name the tasks that `grade` was given.")
+    ] = None,
+    attempts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Name the attempts that `grade` was given.")
+    ] = None,
     *,
     lean: options.Lean,
 ) -> None:
     """Write accepted proofs to fine-tune on, or Lean files labelled by whether they compile."""
     from soundproof.lab.validity.data.from_run import labelled
     from soundproof.lab.validity.rows import LabelledFile
-    from soundproof.runs import Run
     from soundproof.runs.examples import Example, examples
 
-    _keep_apart(out, run, tasks, attempts)
+    _check_out(out, run, tasks, attempts)
     (opened,) = _noted(Run(run, tasks, attempts))
     left_out: Counter[str] = Counter()
     if form is Form.chat:
@@ -114,24 +115,26 @@ def export(
 
 
 def regrade(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A rollout folder.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The new run folder.")],
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="Name the rollout folder to grade again.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Write the new run into this folder.")],
     credit_cut_off: Annotated[
-        bool | None, typer.Option(help="Let a cut-off reply earn partial credit; as in RUN unless set.")
+        bool | None, typer.Option(help="Let a cut-off reply earn partial credit (as in RUN unless set).")
     ] = None,
-    as_json: _Json = False,
+    as_json: AsJson = False,
     *,
     lean: options.Lean,
     judging: Judging,
 ) -> None:
     """Grade a run's replies with another credit mode, judge or toolchain. Run it again to resume."""
-    from soundproof.runs import regrade, statistics, summary
-    from soundproof.runs.rollout.folder import Folder
+    from soundproof.runs import regrade
     from soundproof.runs.rollout.writer import differences
 
     info = Folder(run).info()
-    with options.make_engine(Folder(run).tasks(), _inherit(lean, info), judging) as engine:
-        regrade.regrade(engine, run, out, credit_cut_off=credit_cut_off, progress=_counter("graded"))
+    with (
+        options.make_engine(Folder(run).tasks(), _inherit(lean, info), judging) as engine,
+        closing(Display()) as display,
+    ):
+        regrade.regrade(engine, run, out, credit_cut_off=credit_cut_off, progress=display.count)
     opened = _noted(*open_runs(run, out))
     changes, settings = regrade.changes(*opened), differences(info, Folder(out).info())
     if as_json:
@@ -144,13 +147,13 @@ def regrade(
     raise typer.Exit(3 if statistics(opened[1])["nulls"] else 0)
 
 
-def _noted(*opened: "Run") -> tuple["Run", ...]:
+def _noted(*opened: Run) -> tuple[Run, ...]:
     for notice in (notice for run in opened for notice in run.notices):
         say(f"note: {notice}", err=True)
     return opened
 
 
-def _inherit(lean: options.Lean, info: "RunInfo | None") -> options.Lean:
+def _inherit(lean: options.Lean, info: RunInfo | None) -> options.Lean:
     """The run's project and limits, where none is given."""
     if not info:
         return lean
@@ -163,39 +166,22 @@ def _inherit(lean: options.Lean, info: "RunInfo | None") -> options.Lean:
     )
 
 
-def _keep_apart(out: Path, run: Path, *inputs: str | Path | None) -> None:
-    from soundproof.runs.rollout.folder import ATTEMPTS, FAILURES, RUN, TASKS, VERDICTS
-
-    own = [run / name for name in (RUN, TASKS, ATTEMPTS, VERDICTS, FAILURES)]
-    if any(each and Path(each).resolve() == out.resolve() for each in (run, *own, *inputs)):
-        raise InputError(f"--out would replace {out}, which this command reads; choose another")
+def _check_out(out: Path, run: Path, *inputs: str | Path | None) -> None:
+    check_outputs([out], [run, *(run / name for name in FILES), *inputs])
 
 
 def _write(out: Path, values: Iterable[Value], model: type[Value]) -> None:
-    count, show = 0, _counter("written")
+    count = 0
 
     def counted() -> Iterator[Value]:
         nonlocal count
         for value in values:
-            show(count := count + 1)
+            display.count(count := count + 1)
             yield value
 
-    write_values(out, counted(), model)
+    with closing(Display("wrote")) as display:
+        write_values(out, counted(), model)
     say(f"Wrote {plural(count, 'row')} to {out}")
 
 
-def _counter(verb: str) -> Callable[[int], None]:
-    last = time.monotonic()
-
-    def show(count: int) -> None:
-        nonlocal last
-        if time.monotonic() > last + _SECONDS_BETWEEN_COUNTS:
-            last = time.monotonic()
-            say(f"{count:,} {verb}", err=True)
-
-    return show
-
-
-runs = typer.Typer(name="runs", no_args_is_help=True, help="Measure, export and regrade stored runs.")
-for _command in (stats, difficulty, export, regrade):
-    runs.command()(guarded(expand_groups(_command)))
+app = command_group("Measure, export and regrade stored runs.", stats, difficulty, export, regrade)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from soundproof.cli import options
-from soundproof.cli.compiling import Compiling
-from soundproof.cli.options import say
+from soundproof.cli.options import Compiling
+from soundproof.cli.output import say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
 from soundproof.rows.write import is_parquet
@@ -48,7 +48,7 @@ def data(
     compiling: Compiling,
 ) -> None:
     """Label Lean files by compiling them. Run it again to resume. Exits with 1 if a given label is wrong."""
-    from soundproof.cli.display import Display
+    from soundproof.cli.output import Display
     from soundproof.lab.validity.data.run import DataPlan, make_data
     from soundproof.lab.validity.data.sources import read_source
     from soundproof.lean.project import load_project
@@ -61,7 +61,7 @@ def data(
         taken.append(path.resolve())
     lean = compiling.lean()
     plan = DataPlan(rows or (None if sources else _BUILT_IN_ROWS), variants, seed)
-    with options.make_engine((), lean) as engine, closing(Display("labelling", "labelled")) as display:
+    with options.make_engine((), lean) as engine, closing(Display("labelled")) as display:
         built = load_project(lean.project)
         found = [read_source(each, built, seed, sample) for each in sources or ("init", "starter")]
         lists = [read_source(each, built, seed) for each in exclude or ()]

@@ -1,4 +1,4 @@
-"""`soundproof tasks split` and `tasks assemble`: from sketches to tasks for their gaps, and back."""
+"""`soundproof tasks gaps` and `tasks assemble`: from sketches to tasks for their gaps, and back."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from soundproof.cli import options
-from soundproof.cli.options import say
+from soundproof.cli.command import guarded
+from soundproof.cli.options.arguments import Tasks
+from soundproof.cli.output import first_few, say
 from soundproof.core.errors import InputError
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
@@ -21,15 +23,16 @@ from soundproof.tasks import load_attempts, load_tasks
 if TYPE_CHECKING:
     from soundproof.tasks.gaps import Dropped
 
-_Tasks = Annotated[str, typer.Argument(metavar="TASKS", help="A task file, or the built-in set `starter`.")]
-_Sketches = Annotated[Path, typer.Argument(metavar="SKETCHES", help="A file of unfinished attempts.")]
+_Sketches = Annotated[Path, typer.Argument(metavar="SKETCHES", help="Name the file of unfinished attempts.")]
 _Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files that exist.")]
 
 
-def split(
-    tasks: _Tasks,
+def gaps(
+    tasks: Tasks,
     sketches: _Sketches,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the gap tasks go: .jsonl or .parquet.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="Write the gap tasks to this .jsonl or .parquet file.")
+    ],
     negations: Annotated[bool, typer.Option("--negations", help="Add the negation of each gap.")] = False,
     overwrite: _Overwrite = False,
     *,
@@ -52,11 +55,22 @@ def split(
     raise typer.Exit(3 if result.faults else 0)
 
 
+@guarded
+def split() -> None:
+    """Name the two commands that someone who types `tasks split` may mean."""
+    raise InputError(
+        "there is no `tasks split`. Use `tasks gaps` to make tasks of the gaps in sketches, "
+        "or `tasks holdout` to divide tasks into train and test."
+    )
+
+
 def assemble(
-    tasks: _Tasks,
+    tasks: Tasks,
     sketches: _Sketches,
-    solutions: Annotated[Path, typer.Argument(metavar="SOLUTIONS", help="Attempts at the gap tasks.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the assembled attempts go.")],
+    solutions: Annotated[
+        Path, typer.Argument(metavar="SOLUTIONS", help="Name the file of attempts at the gap tasks.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Write the assembled attempts to this file.")],
     overwrite: _Overwrite = False,
     *,
     lean: options.Lean,
@@ -108,4 +122,4 @@ def _causes(label: str, rows: Sequence[Dropped], table: Path) -> None:
     _line(label, len(rows), f"in {table}")
     for cause, count in Counter(row.cause for row in rows).most_common():
         ids = list(dict.fromkeys(row.gap_id or row.task_id for row in rows if row.cause == cause))
-        _line(f"  {cause}", count, ", ".join(ids[:3] + ["..."] * (len(ids) > 3)))
+        _line(f"  {cause}", count, first_few(ids))

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from soundproof.cli.options import say
+from soundproof.cli.output import say
 
 
 def _option(text: str) -> Any:
