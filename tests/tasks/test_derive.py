@@ -6,7 +6,6 @@ from typer.testing import CliRunner
 from soundproof import (
     Engine,
     HoleConstraint,
-    InputError,
     Milestone,
     Task,
     export_harbor,
@@ -16,7 +15,7 @@ from soundproof import (
 )
 from soundproof.cli import app
 from soundproof.credit.weights import with_light_cases
-from soundproof.tasks.derive import add_milestones, hold_out, make_ladders
+from soundproof.tasks.derive import add_milestones, make_ladders
 from soundproof.tasks.validate import weigh_milestones
 
 DOUBLE = "namespace N\ndef double : Nat → Nat\n  | 0 => 0\n  | n + 1 => double n + 2\n"
@@ -239,26 +238,6 @@ def test_rungs_continue_a_context_and_keep_an_answer_hidden(rungs):
         "none",
     ]
     assert "42" not in rungs["hole/N.zero"].model_dump_json()
-
-
-def test_holding_out_keeps_families_whole_and_is_stable(ladder, tmp_path):
-    tasks = [
-        rung.model_copy(update={"id": f"{n}/{rung.id}", "metadata": {"parent_id": f"{n}/small"}})
-        for n in range(200)
-        for rung in ladder[:-1]
-    ] + [SMALL.model_copy(update={"id": f"{n}/small"}) for n in range(200)]
-    write_values(tmp_path / "all.jsonl", tasks, Task)
-    files = ["--train", f"{tmp_path}/train.jsonl", "--test", f"{tmp_path}/test.jsonl", "--share", "0.25"]
-    assert CliRunner().invoke(app, ["tasks", "holdout", f"{tmp_path}/all.jsonl", *files]).exit_code == 0
-    train, test = (
-        {t.id.split("/")[0] for t in load_tasks(tmp_path / f)} for f in ("train.jsonl", "test.jsonl")
-    )
-    assert not train & test
-    assert len(train | test) == 200
-    assert 30 < len(test) < 70
-    assert {task.id.split("/")[0] for task in hold_out(tasks[::-4], 0.25)[1]} == test
-    with pytest.raises(InputError, match="between 0 and 1"):
-        hold_out(tasks, 10)
 
 
 def test_the_command_keeps_good_rows_and_its_input(tmp_path):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -20,6 +19,7 @@ from soundproof.runs.rollout.policy import Lost, Policy
 from soundproof.runs.rollout.prompts import Prompts, repair_request
 from soundproof.runs.rollout.writer import RunWriter
 from soundproof.session.feedback import feedback
+from soundproof.session.session import Session
 
 _WAITING_PER_GRADER = 4
 _LEAST_PATIENCE = 16
@@ -106,17 +106,15 @@ class Sampler:
                 if stage != Stage.BEGUN and task.id in self._needless:
                     self._tally.skipped += 1
                 else:
-                    episode = uuid.uuid4().hex if self._settings.repair_turns else None
-                    last = await self._sample(task, sample, episode)
-                    if episode:
-                        self._engine.end_episode(task.id, episode)
+                    with Session(self._engine, task.id) as session:
+                        last = await self._sample(task, sample, session)
                     if last:
                         self._tally.graded += 1
                         self._tally.passed += last.status == "accepted"
                 self._tally.done += 1
                 self._report()
 
-    async def _sample(self, task: Task, sample: int, episode: str | None) -> Verdict | None:
+    async def _sample(self, task: Task, sample: int, session: Session) -> Verdict | None:
         """The last verdict with a reward. It stands if a repair is lost, or only failures would drop out."""
         earlier: list[Reply] = []
         last: Verdict | None = None
@@ -126,7 +124,7 @@ class Sampler:
             if reply is None:
                 if last and self._settings.credit != "strict":
                     # The stored verdict may speak of milestones.
-                    check = await self._check(earlier[-1], episode, strict=True)
+                    check = await self._check(earlier[-1], session, strict=True)
                     if check.reward is None:
                         self._tally.nulls += 1
                         break
@@ -136,7 +134,7 @@ class Sampler:
                 if (reply := await self._ask(task, sample, earlier, told)) is None:
                     break
             stored = self._run.verdicts.read(verdict_at) if verdict_at >= 0 else None
-            verdict = stored or await self._grade(reply, episode)
+            verdict = stored or await self._grade(reply, session)
             if verdict.reward is None:
                 self._tally.nulls += 1
                 break
@@ -194,12 +192,14 @@ class Sampler:
         if self._lost_in_a_row >= self._patience:
             raise SetupError(f"{self._lost_in_a_row} requests in a row failed: {cause}. Run again to resume.")
 
-    async def _check(self, reply: Reply, episode: str | None, *, strict: bool) -> Verdict:
-        return await asyncio.wrap_future(self._engine.submit_turn(reply, episode, strict=strict))
+    async def _check(self, reply: Reply, session: Session, *, strict: bool) -> Verdict:
+        # Keeping a prover for later turns pays only if there can be any.
+        submit = session.grade_turn if self._settings.repair_turns else self._engine.submit
+        return await asyncio.wrap_future(submit(reply, strict=strict))
 
-    async def _grade(self, reply: Reply, episode: str | None) -> Verdict:
+    async def _grade(self, reply: Reply, session: Session) -> Verdict:
         _, verdict = self._run.record(
-            reply, await self._check(reply, episode, strict=self._run.is_strict(reply))
+            reply, await self._check(reply, session, strict=self._run.is_strict(reply))
         )
         self._spending.pay_judge(verdict.usage)
         solved = self._settings.stop_at_success and verdict.status == "accepted"
