@@ -83,6 +83,7 @@ def test_prose_keeps_all_that_is_not_reasoning(reply, answer):
         (DRAFT, {"cut_off": None}, True),
         (f"Hm.</think>{DRAFT}", {"cut_off": True, "opened": True}, True),
         (f"```lean\n{GOOD}\n```\nThis works since", {"cut_off": True}, True),
+        ("  omega\n```\nThis works since", {"cut_off": True}, True),
     ],
 )
 def test_what_a_caller_knows_decides_whether_untagged_text_is_reasoning(content, known, answered):

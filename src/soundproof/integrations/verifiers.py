@@ -16,6 +16,7 @@ from soundproof.integrations.shared import GraderSettings, NotGraded, shared_gra
 from soundproof.rows.text import mended
 from soundproof.session.grader import Grader
 from soundproof.session.session import Session
+from soundproof.text.answer import reply_text
 
 _log = logging.getLogger("soundproof")
 
@@ -40,8 +41,10 @@ class ProofTask(vf.Task[vf.TaskData, vf.State, ProofTaskConfig]):
     @vf.reward  # type: ignore[untyped-decorator]
     async def proof(self, trace: vf.Trace) -> float:
         grader = await asyncio.to_thread(_grader, self.config)
+        reasoning = trace.assistant_messages[-1].reasoning_content if trace.assistant_messages else None
+        proof = reply_text(trace.last_reply, reasoning=reasoning, cut_off=trace.is_truncated)
         with Session(grader, self.data.id) as session:
-            verdict = await asyncio.wrap_future(session.submit(trace.last_reply))
+            verdict = await asyncio.wrap_future(session.submit(proof))
         trace.info["verdict"] = verdict.model_dump(include={"status", "reason", "score"})
         if verdict.reward is None:
             # The message may quote a judge's server or a broken task, and an exception goes into the trace.

@@ -20,6 +20,7 @@ from soundproof.rows.text import mended
 from soundproof.rows.values import explain
 from soundproof.rows.write import replacing
 from soundproof.scheduler import cpu_count
+from soundproof.text.answer import reply_text
 
 __all__ = ["NotGraded", "compute_score", "export_verl"]
 
@@ -36,6 +37,7 @@ def compute_score(
     extra_info: object = None,
     *,
     on_error: Literal["raise"] | float = "raise",
+    opens_reasoning: bool = False,
     reward_router_address: object = None,
     reward_model_tokenizer: object = None,
     **settings: Any,
@@ -43,11 +45,14 @@ def compute_score(
     """Grades one response. `ground_truth` is the task's id, and `settings` are those of `GraderSettings`.
 
     An attempt that cannot be graded raises `NotGraded`, unless `on_error` is the score to give it.
+    verl shows neither the prompt nor how a response ended, so `opens_reasoning` says that the policy's chat
+    template opens `<think>` itself. A response that never closes it then has no answer.
     """
     if on_error != "raise" and not (type(on_error) in (int, float) and math.isfinite(on_error)):
         raise InputError(f"reward_kwargs: on_error must be `raise` or a number, not {on_error!r}")
     grader = shared_grader(_checked(settings))
-    verdict = grader.grade(Attempt(task_id=str(ground_truth), proof=solution_str))
+    proof = reply_text(solution_str, cut_off=None, opened=opens_reasoning)
+    verdict = grader.grade(Attempt(task_id=str(ground_truth), proof=proof))
     score = verdict.reward
     if score is None:
         cause = f"could not grade task {verdict.task_id!r} ({verdict.reason}): {verdict.message}"

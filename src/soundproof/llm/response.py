@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
@@ -82,6 +83,13 @@ def read_error(status: int, body: object, retry_after: float | None) -> NoComple
     return NoCompletion(kind, f"answered HTTP {status}", said, status, retry_after)
 
 
+def read_finish(reason: str) -> Finish:
+    """What a server's `finish_reason` means."""
+    return next(
+        (name for name, known in _FINISH_REASONS.items() if reason.lower() in known.split()), "aborted"
+    )
+
+
 def content_text(content: Any) -> str:
     """A message's content, which is text, nothing, or a list of typed parts."""
     if isinstance(content, list):
@@ -91,7 +99,7 @@ def content_text(content: Any) -> str:
     return content or ""
 
 
-def reasoning_text(message: dict[str, Any]) -> str | None:
+def reasoning_text(message: Mapping[str, Any]) -> str | None:
     """A message's reasoning, under any of the names that servers and trainers give that field."""
     fields = (message.get(name) for name in ("reasoning_content", "reasoning", "thinking"))
     return next((text for text in fields if isinstance(text, str) and text.strip()), None)
@@ -102,8 +110,7 @@ def _completion(body: Any, prices: Prices) -> Completion:
     message = choice.get("message") or {"content": choice.get("text")}
     content, reasoning = content_text(message.get("content")), reasoning_text(message)
     # Some gateways leave the finish reason out.
-    reason = (choice.get("finish_reason") or "stop").lower()
-    finish = next((name for name, known in _FINISH_REASONS.items() if reason in known.split()), "aborted")
+    finish = read_finish(choice.get("finish_reason") or "stop")
     if refusal := message.get("refusal"):
         content, finish = content or str(refusal), "filtered"
     text = reply_text(content, reasoning=reasoning, cut_off=finish != "complete", opened=False)

@@ -38,7 +38,9 @@ MARKER = re.compile(
 )
 _CLOSER = re.compile(_CLOSES)
 _OPEN_AT_END = re.compile(rf"(?:{_OPENS})\s*+\Z")
-_STARTS_AS_CODE = re.compile(r"\s*+(?:```|<answer>|--|/-|(?:import|open|theorem|lemma|def|by)\s)")
+_REASONING = re.compile(f"{_OPENS}|{_CLOSES}")
+# Reasoning begins as a sentence does, and Lean with a keyword, a tactic, a dotted name or a comment.
+_STARTS_AS_CODE = re.compile(r"\s*+(?:```|<answer>|--|/-|@\[|[a-z:·⟨(|]|[A-Z]\w++\.\w)")
 
 
 class AnswerPart(NamedTuple):
@@ -91,6 +93,11 @@ def answer_text(text: str) -> str | None:
     parts, still_reasoning = find_answer(text)
     # A line break joins the parts, so that the halves of a marker cannot meet.
     return None if still_reasoning else "\n".join(text[start:end] for start, end, _ in parts).strip()
+
+
+def marks_reasoning(text: str) -> bool:
+    """Whether the text has a marker that opens or closes reasoning."""
+    return bool(_REASONING.search(text))
 
 
 def opens_reasoning(prompt: str) -> bool:

@@ -117,8 +117,9 @@ def test_a_judge_that_fails_quoting_its_rubric_is_a_null_and_leaks_nothing(tmp_p
 
 
 def test_a_reply_without_a_proof_is_a_zero_and_not_a_null(tmp_path):
+    draft = "Let me try\n```lean\nrfl\n```\nbut wait"
     odd = [Completion(""), Completion(None), Completion("\0"), Completion(None, refusal="No.")]
-    odd += [Completion(text, finish_reason="length") for text in ("<think>Let", None)]
+    odd += [Completion(text, finish_reason="length") for text in (draft, None)]
     rows = [TASKS[0] | {"id": index, "challenge": f"theorem t{index} : 1 = 1 := sorry"} for index in range(3)]
     (system := tmp_path / "system.txt").write_text("Be brief.")
     with ScriptedJudge(lambda request: odd.pop()) as model:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from soundproof.connect import Source, connect
@@ -13,6 +13,7 @@ from soundproof.core.futures import wait_for
 from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt
 from soundproof.core.verdict import Verdict
+from soundproof.integrations.trl.completions import TextOrChat, completion_text
 from soundproof.integrations.trl.environment import ProofEnvironment
 from soundproof.integrations.trl.rows import sampled_rows, task_rows
 from soundproof.session.session import Session
@@ -20,8 +21,6 @@ from soundproof.tasks.sampler import TaskSampler
 
 if TYPE_CHECKING:
     from datasets import Dataset
-
-Completion = str | Sequence[Mapping[str, Any]]
 
 # Every process must log the same names, since TRL gathers each one across processes.
 _STATUSES = ("accepted", "partial", "error")
@@ -49,11 +48,13 @@ class ProofReward:
 
     def __call__(
         self,
-        completions: Sequence[Completion],
+        completions: Sequence[TextOrChat],
         task_id: Sequence[object] | None = None,
         environments: Sequence[object] | None = None,
         log_metric: Callable[[str, float], None] | None = None,
         log_extra: Callable[[str, list[Any]], None] | None = None,
+        prompts: Sequence[TextOrChat] | None = None,
+        completion_ids: Sequence[Sequence[int]] | None = None,
         **columns: object,
     ) -> list[float | None]:
         """One reward for each completion, or `None` if it could not be graded."""
@@ -66,7 +67,10 @@ class ProofReward:
             each.session if isinstance(each, ProofEnvironment) else None
             for each in environments or [None] * len(ids)
         ]
-        rows = zip(ids, map(_reply, completions), sessions, strict=True)
+        # TRL hands a reward function no tokenizer, but `log_metric` is a method of the trainer.
+        trainer = getattr(log_metric, "__self__", None)
+        given = zip(completions, prompts or [""] * len(ids), completion_ids or [()] * len(ids), strict=True)
+        rows = zip(ids, (completion_text(*each, trainer) for each in given), sessions, strict=True)
         replied = (Attempt(task_id=name, proof=text) for name, text, session in rows if not session)
         graded = iter(self.grader.grade_many(replied))
         verdicts = [_submitted(session) if session else next(graded) for session in sessions]
@@ -106,16 +110,6 @@ def _submitted(session: Session) -> Verdict:
         return wait_for(session.verdict)
     session.close()
     return Verdict.failed(Attempt(task_id=session.task_id, proof=""), Reason.NOT_SUBMITTED, "")
-
-
-def _reply(completion: Completion) -> str:
-    """The text of the model's last message. A tool's output is never taken for its answer."""
-    if isinstance(completion, str):
-        return completion
-    content = next(
-        (each.get("content") for each in completion[::-1] if each.get("role") == "assistant"), None
-    )
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or ())
 
 
 def _shares(verdicts: Sequence[Verdict]) -> dict[str, float]:
