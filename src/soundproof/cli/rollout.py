@@ -226,6 +226,9 @@ def _summarise(out: Path, tally: "Tally") -> None:
     say("\n".join(summary_lines([Run(out)])))
     nulls = plural(tally.nulls, "null")
     say(f"{tally.passed:,} of {tally.graded:,} graded samples passed, with {nulls}, in {out}")
+    if unknown := tally.done - tally.graded - tally.skipped - tally.over_budget:
+        low = tally.passed / (tally.graded + unknown)
+        say(f"Not graded: {plural(unknown, 'sample')}. Counted as failures, {low:.1%} passed.")
     if tally.too_long:
         ended = plural(tally.too_long, "sample")
         say(f"{ended} ended unsolved, since the next repair would not fit the model's context.", err=True)

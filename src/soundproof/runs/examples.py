@@ -12,7 +12,7 @@ from soundproof.core.verdict import Verdict
 from soundproof.rows import is_text
 from soundproof.runs.rollout.folder import Reply, Sampling
 from soundproof.runs.rollout.prompts import Prompts
-from soundproof.runs.run import Entry, Run
+from soundproof.runs.run import GradedTurn, Run
 from soundproof.session.prompt import fenced, task_prompt
 from soundproof.text.lean.lexer import mask, normalise
 from soundproof.text.reply import extract_code
@@ -49,7 +49,7 @@ def examples(run: Run, left_out: Counter[str]) -> Iterator[Example]:
         yield Example(task_id=task.id, attempt_id=attempt.attempt_id, kind=task.kind, messages=messages)
 
 
-def whole(run: Run, entries: Iterable[Entry]) -> Iterator[tuple[Task, Attempt, Verdict]]:
+def whole(run: Run, entries: Iterable[GradedTurn]) -> Iterator[tuple[Task, Attempt, Verdict]]:
     """Raises `InputError` if the run lacks an entry's task or text."""
     for verdict, attempt in run.fetch(list(entries)):
         if (task := run.tasks.get(verdict.task_id)) is None or attempt is None:

@@ -15,7 +15,7 @@ from soundproof.rows.journal import Journal
 from soundproof.rows.values import V
 from soundproof.runs.rollout.folder import Folder, Reply
 from soundproof.runs.rollout.writer import RunWriter, open_run
-from soundproof.runs.run import Entry, Run
+from soundproof.runs.run import GradedTurn, Run
 
 _WAITING_PER_GRADER = 4
 
@@ -57,7 +57,7 @@ def changes(before: Run, after: Run) -> Counter[tuple[str, str]]:
     return changed
 
 
-def _told(entry: Entry) -> str:
+def _told(entry: GradedTurn) -> str:
     return f"{entry.outcome} ({'null' if entry.reward is None else format(entry.reward, '.3g')})"
 
 

@@ -57,7 +57,7 @@ class _BriefVerdict(_Brief):
         return self
 
 
-class Entry(NamedTuple):
+class GradedTurn(NamedTuple):
     """One graded attempt: its outcome, and where its verdict and its text can be read."""
 
     key: int
@@ -71,7 +71,7 @@ class Entry(NamedTuple):
     reward: float | None
 
 
-Sample = list[Entry]
+Sample = list[GradedTurn]
 """The graded turns of one sample, in order."""
 
 
@@ -96,7 +96,7 @@ class Run:
             found = self._index_folder() if self.info else self._index_file()
             self.samples = {n: self._in_order(found.pop(n)) for n in self.tasks | found if n in found}
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[GradedTurn]:
         return (entry for group in self.samples.values() for sample in group for entry in sample)
 
     @cached_property
@@ -111,7 +111,7 @@ class Run:
             for name, group in self.samples.items()
         }
 
-    def fetch(self, entries: Collection[Entry]) -> Iterator[tuple[Verdict, Attempt | None]]:
+    def fetch(self, entries: Collection[GradedTurn]) -> Iterator[tuple[Verdict, Attempt | None]]:
         """The whole verdict and attempt of each entry, in order."""
         if not entries:
             return
@@ -122,7 +122,7 @@ class Run:
                 )
             yield verdict, attempt
 
-    def _verdicts(self, entries: Collection[Entry]) -> Iterable[Verdict]:
+    def _verdicts(self, entries: Collection[GradedTurn]) -> Iterable[Verdict]:
         keys = [entry.key for entry in entries]
         if self._by_offset:
             return read_journal_at(self.path / VERDICTS if self.info else self.path, Verdict, keys)
@@ -130,7 +130,7 @@ class Run:
         found = {key: _value(row, Verdict) for key, row in self._table(Verdict) if key in wanted}
         return (found[key] for key in keys)
 
-    def _texts(self, entries: Collection[Entry]) -> Iterable[Attempt | None]:
+    def _texts(self, entries: Collection[GradedTurn]) -> Iterable[Attempt | None]:
         if self.info:
             return read_journal_at(self.path / ATTEMPTS, Reply, [entry.link or 0 for entry in entries])
         wanted = {entry.link for entry in entries}
@@ -142,7 +142,7 @@ class Run:
         }
         return (found.get(entry.link) for entry in entries)
 
-    def _index_folder(self) -> dict[str, list[Entry]]:
+    def _index_folder(self) -> dict[str, list[GradedTurn]]:
         places, failures = {}, list(Folder(self.path).failures())
         lost = {(each.task_id, each.sample, each.turn) for each in failures}
         for offset, reply in read_journal(self.path / ATTEMPTS, _BriefReply):
@@ -162,7 +162,7 @@ class Run:
             self.notices.append(f"Replies of {self.name} with no verdict yet: {waiting:,}.")
         return found
 
-    def _index_file(self) -> dict[str, list[Entry]]:
+    def _index_file(self) -> dict[str, list[GradedTurn]]:
         """Plain JSON Lines is read by offset. Any other format, or a bad row, takes the general reader."""
         try:
             if self.path.is_file() and (found := self._index(read_journal(self.path, _BriefVerdict))):
@@ -172,7 +172,7 @@ class Run:
         self._by_offset = False
         return self._index(self._readable())
 
-    def _index(self, verdicts: Iterable[tuple[int, _BriefVerdict]]) -> dict[str, list[Entry]]:
+    def _index(self, verdicts: Iterable[tuple[int, _BriefVerdict]]) -> dict[str, list[GradedTurn]]:
         found = defaultdict(list)
         for key, verdict in verdicts:
             found[verdict.task_id].append(self._entry(verdict, key, verdict.row, verdict.row or -1 - key, 0))
@@ -194,7 +194,9 @@ class Run:
         if bad:
             self.notices.append(f"Rows left out as unreadable: {bad:,}, from {first}")
 
-    def _entry(self, verdict: _BriefVerdict, key: int, link: int | None, sample: int, turn: int) -> Entry:
+    def _entry(
+        self, verdict: _BriefVerdict, key: int, link: int | None, sample: int, turn: int
+    ) -> GradedTurn:
         """Counts what the grading cost on the way."""
         if verdict.cached:
             self.totals["reused"] += 1
@@ -204,9 +206,9 @@ class Run:
             self.totals["judge_tokens"] += usage.prompt_tokens + usage.completion_tokens
             self.totals["judge_cost"] += usage.cost or 0
         name = sys.intern(outcome(verdict.status, verdict.reason))
-        return Entry(key, link, sample, turn, sys.intern(verdict.status), name, verdict.reward)
+        return GradedTurn(key, link, sample, turn, sys.intern(verdict.status), name, verdict.reward)
 
-    def _in_order(self, entries: list[Entry]) -> list[Sample]:
+    def _in_order(self, entries: list[GradedTurn]) -> list[Sample]:
         """A later verdict replaces an earlier. `grade` writes them as they come, so rows give the order."""
         latest = {(entry.sample, entry.turn): entry for entry in entries}.values()
         ordered = sorted(latest, key=lambda entry: (abs(entry.sample), entry.turn))

@@ -34,7 +34,7 @@ class Repeat:
 
 
 @dataclass
-class Imported:
+class ImportResult:
     """The tasks, and what became of the other rows."""
 
     name: str
@@ -74,7 +74,7 @@ def import_tasks(
     max_reward: float | None = None,
     exclude: Iterable[str | Path] = (),
     duplicates: Duplicates = "keep",
-) -> Imported:
+) -> ImportResult:
     """Read a file, folder or Hugging Face dataset as tasks, with the options of `soundproof tasks import`.
 
     A bad row costs only itself. Raises `InputError` when no row can be used.
@@ -89,7 +89,7 @@ def import_tasks(
         raise InputError(
             f"--header is for a table of Lean statements; {origin.name} is read as {reader.name}"
         )
-    result = Imported(origin.name, reader.name, paths=list(origin.paths), warnings=origin.warnings)
+    result = ImportResult(origin.name, reader.name, paths=list(origin.paths), warnings=origin.warnings)
     found, notes = TaskFile(origin.name), {}
     with collector_paused():
         for row in reader.read(origin):
@@ -128,7 +128,7 @@ def _nothing_usable(found: TaskFile, skipped: Counter[str]) -> str:
     return "\n".join([f"{found.name} holds no usable task", *lines])
 
 
-def _select(result: Imported, what: str, wanted: Collection[str], of: Callable[[Task], object]) -> None:
+def _select(result: ImportResult, what: str, wanted: Collection[str], of: Callable[[Task], object]) -> None:
     if not wanted:
         return
     chosen = {name.strip().casefold() for name in ([wanted] if isinstance(wanted, str) else wanted)}
@@ -140,7 +140,7 @@ def _select(result: Imported, what: str, wanted: Collection[str], of: Callable[[
     result.keep(lambda task: str(of(task)).strip().casefold() in chosen, f"of another {what}")
 
 
-def _select_by_reward(result: Imported, least: float | None, most: float | None) -> None:
+def _select_by_reward(result: ImportResult, least: float | None, most: float | None) -> None:
     if least is None and most is None:
         return
     low, high = 0 if least is None else least, 1 if most is None else most
@@ -152,7 +152,7 @@ def _select_by_reward(result: Imported, least: float | None, most: float | None)
     result.keep(lambda task: low <= float(task.metadata["reward_mean"]) <= high, "outside the reward range")
 
 
-def _drop_repeats(result: Imported, exclude: Iterable[str | Path], duplicates: Duplicates) -> None:
+def _drop_repeats(result: ImportResult, exclude: Iterable[str | Path], duplicates: Duplicates) -> None:
     others = [(str(name), task) for name in exclude for task in _read_excluded(str(name), result)]
     everything = [*others, *((result.name, task) for task in result.tasks)]
     for index, match in find_repeats([task for _, task in everything], len(others)).items():
@@ -166,7 +166,7 @@ def _drop_repeats(result: Imported, exclude: Iterable[str | Path], duplicates: D
         result.keep(lambda task: task.id not in again, "duplicates")
 
 
-def _read_excluded(name: str, result: Imported) -> list[Task]:
+def _read_excluded(name: str, result: ImportResult) -> list[Task]:
     try:
         origin = Origin(*locate(name), allow_missing_rubric=True, rewards="none")
         rows = list(choose_format(origin).read(origin))

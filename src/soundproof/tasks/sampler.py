@@ -17,7 +17,7 @@ from soundproof.rows.values import explain
 from soundproof.rows.write import replacing
 
 
-class Record(Value):
+class TaskRecord(Value):
     """Moving averages over a task's groups."""
 
     mixed: float = Field(ge=0, le=1)
@@ -26,7 +26,7 @@ class Record(Value):
 
 class _Saved(Value):
     format: Format = 1
-    records: dict[str, Record]
+    records: dict[str, TaskRecord]
 
 
 class TaskSampler:
@@ -58,7 +58,7 @@ class TaskSampler:
         self._ids = list(self._needs)
         self._seed, self._random = seed, Random(seed)
         self._memory, self._floor, self._mastery = memory, floor, mastery
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, TaskRecord] = {}
         self._totals: list[float] = []
 
     def record(self, task_id: str, rewards: Iterable[float | None]) -> None:
@@ -70,7 +70,7 @@ class TaskSampler:
         if old := self._records.get(task_id):
             mixed += self._memory * (old.mixed - mixed)
             solved = solved + self._memory * (old.solved - solved) if graded else old.solved
-        self._records[task_id] = Record(mixed=mixed, solved=solved)
+        self._records[task_id] = TaskRecord(mixed=mixed, solved=solved)
         self._totals = []
 
     def weight(self, task_id: str) -> float:

@@ -11,8 +11,9 @@ from scripted_judge import Reply, ScriptedJudge
 from scripted_policy import choice, lean_task
 from typer.testing import CliRunner
 
-from soundproof import Budget, Engine, PartialCredit, Sampling, Task, roll_out, write_values
+from soundproof import Budget, Engine, PartialCredit, Sampling, Server, Task, roll_out, write_values
 from soundproof.cli import app
+from soundproof.runs import Run, statistics
 from soundproof.runs.rollout.folder import Folder
 
 HOLE = "def answer : Nat := {}\ntheorem big : answer > 5 := {}\n"
@@ -154,3 +155,18 @@ def test_a_killed_run_resumes(tmp_path, how, status):
     (figures,) = json.loads(reported.stdout)["runs"]
     assert (figures["attempts"], figures["mean_reward"]["value"], figures["lost_samples"]) == (6, 0.5, 0)
     assert "1 + 1 = 3" in page.read_text()
+
+
+def test_empty_replies_and_repairs_that_end_early_stay_in_the_pass_rate(engine, tmp_path):
+    overflow = Reply("This model's maximum context length is 4096 tokens.", status=400)
+    first, repairs = iter(["omega", "", "intro n", "rfl"]), {"(no answer)": "", "intro n": overflow}
+
+    def reply(request):
+        _, *later = request.body["messages"]
+        return repairs.get(later[0]["content"], Reply("down", status=500)) if later else next(first)
+
+    with ScriptedJudge(reply) as policy:
+        server = Server(base_url=policy.url, retries=0)
+        tally = roll_out(engine, tmp_path, model="m", server=server, n=4, repair_turns=1)
+    assert (tally.passed, tally.graded, tally.done, tally.too_long, tally.failures) == (1, 4, 4, 1, 1)
+    assert statistics(Run(tmp_path))["mean_reward"]["value"] == 0.25

@@ -24,7 +24,7 @@ class GraderName(StrEnum):
 @dataclass(frozen=True)
 class Predicting:
     screen: Annotated[
-        Path | None, _option(metavar="DIR", help="A model that scores attempts before Lean sees them.")
+        Path | None, _option(metavar="DIR", help="Score attempts with this model before Lean sees them.")
     ] = None
     screen_miss_rate: Annotated[
         float | None, _option(metavar="R", help="Skip unlikely attempts, losing this share of valid proofs.")
@@ -33,9 +33,14 @@ class Predicting:
         float | None, _option(metavar="R", help="Check this share of the unlikely anyway; 0.05 unless set.")
     ] = None
     grader: Annotated[
-        GraderName, _option(metavar="NAME", help="kernel, or validity: pay for a prediction, without Lean.")
+        GraderName,
+        _option(
+            metavar="NAME", help="Grade with Lean (kernel), or pay for a prediction without Lean (validity)."
+        ),
     ] = GraderName.kernel
-    validity_model: Annotated[Path | None, _option(metavar="DIR", help="For --grader validity.")] = None
+    validity_model: Annotated[
+        Path | None, _option(metavar="DIR", help="Predict with this model under --grader validity.")
+    ] = None
 
     def screen_settings(self) -> Screen | None:
         if self.screen_audit is not None and self.screen_miss_rate is None:

@@ -26,7 +26,7 @@ _sizing = functools.partial(typer.Option, rich_help_panel="Each task's sandboxes
 
 
 @dataclass(frozen=True)
-class Dataset:
+class DatasetOptions:
     """The options that become `HarborSettings`."""
 
     name: Annotated[
@@ -75,7 +75,7 @@ def export_harbor(
         Path | None, typer.Option(metavar="DIR", help="Ship this Lake project, which the tasks import from.")
     ] = None,
     *,
-    dataset: Dataset,
+    dataset: DatasetOptions,
     crediting: Crediting,
     judging: Judging,
 ) -> None:

@@ -17,7 +17,7 @@ from soundproof.core.plural import plural
 from soundproof.core.task import Task
 from soundproof.rows.text import read_whole
 from soundproof.rows.write import is_parquet, write_values
-from soundproof.tasks.importing import Imported, Repeat, import_tasks
+from soundproof.tasks.importing import ImportResult, Repeat, import_tasks
 from soundproof.tasks.sources.formats import FORMATS
 
 _SHOWN = 20
@@ -149,7 +149,7 @@ def _describe(repeat: Repeat) -> str:
     return f"task {repeat.id!r} is {'' if repeat.exact else 'nearly '}the same as task {repeat.other_id!r}"
 
 
-def _summary(result: Imported, *, compared: bool) -> str:
+def _summary(result: ImportResult, *, compared: bool) -> str:
     lines = [("read", f"{plural(result.rows, 'row')} of {result.name}, as {result.format}")]
     for label, repeats in [("duplicates", result.duplicates), *[("overlap", result.overlap)] * compared]:
         exact = sum(repeat.exact for repeat in repeats)

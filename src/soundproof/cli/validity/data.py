@@ -21,30 +21,36 @@ if TYPE_CHECKING:
 
 _BUILT_IN_ROWS = 40_000
 _SOURCES = (
-    "Task files, run folders, labelled rows to check, lean-workbook, goedel-pset or numinamath-lean. "
-    "Without any, `init` and `starter`."
+    "Name task files, run folders, labelled rows, lean-workbook, goedel-pset or numinamath-lean. "
+    "Without any, `init` and `starter` are used."
 )
 
 
 def data(
     sources: Annotated[list[str] | None, typer.Argument(metavar="SOURCE", help=_SOURCES)] = None,
     *,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="Where the rows go: .jsonl or .parquet.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="Write the rows to this .jsonl or .parquet file.")
+    ],
     rows: Annotated[
         int | None,
         typer.Option(metavar="N", min=1, help=f"Stop at N rows; {_BUILT_IN_ROWS:,} without a source."),
     ] = None,
-    variants: Annotated[int, typer.Option(metavar="N", min=0, help="Edited copies of a valid proof.")] = 7,
+    variants: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Make this many edited copies of each valid proof.")
+    ] = 7,
     exclude: Annotated[
         list[str] | None, typer.Option(metavar="SOURCE", help="Leave out the statements of this source.")
     ] = None,
     sample: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Rows to take of a statement pool.")
+        int, typer.Option(metavar="N", min=1, help="Take this many rows from a pool of statements.")
     ] = 50_000,
     prefix_tasks: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write begun proofs as tasks for `rollout`.")
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Chooses theorems and edits.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", help="Choose the theorems and the edits with this seed.")
+    ] = 0,
     compiling: Compiling,
 ) -> None:
     """Label Lean files by compiling them. Run it again to resume. Exits with 1 if a given label is wrong."""

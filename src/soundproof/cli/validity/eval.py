@@ -24,16 +24,21 @@ class TestedSplit(StrEnum):
 
 
 def eval_(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A model folder.")],
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="Rows with `lean` and `valid`.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Name the model's folder.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Name the file of rows with `lean` and `valid`.")
+    ],
     split: Annotated[
-        TestedSplit, typer.Option(help="The rows to test. `all` suits a separate test file.")
+        TestedSplit, typer.Option(help="Test the rows of this split. `all` suits a separate test file.")
     ] = TestedSplit.test,
     baseline_data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="What the baselines learn from; DATA unless set.")
+        Path | None, typer.Option(metavar="FILE", help="Train the baselines on this file instead of DATA.")
     ] = None,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw ROC and calibration: .png, .svg or .pdf.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the ROC and calibration curves in this .png, .svg or .pdf file."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
 ) -> None:

@@ -18,15 +18,24 @@ def _option(text: str) -> Any:
 @dataclass(frozen=True)
 class LanguageOptions:
     base: Annotated[
-        str | None, _option("A causal model's Hub name or folder. By default, Goedel-Prover-V2-8B.")
+        str | None,
+        _option("Start from this causal model, by Hub name or folder (Goedel-Prover-V2-8B unless set)."),
     ] = None
-    revision: Annotated[str | None, _option("The base's commit, branch or tag on the Hub.")] = None
-    epochs: Annotated[int | None, _option("Passes over DATA. By default, 1.")] = None
-    target_epochs: Annotated[int | None, _option("Passes over --target. By default, 1.")] = None
-    learning_rate: Annotated[float | None, _option("The peak rate. By default, 0.0001.")] = None
-    rank: Annotated[int | None, _option("LoRA's rank. By default, 16.")] = None
-    max_tokens: Annotated[int | None, _option("Longer prompts lose their middle. By default, 1536.")] = None
-    batch_tokens: Annotated[int | None, _option("Tokens in a step, with padding. By default, 4096.")] = None
+    revision: Annotated[str | None, _option("Use this commit, branch or tag of the base on the Hub.")] = None
+    epochs: Annotated[int | None, _option("Make this many passes over DATA (1 unless set).")] = None
+    target_epochs: Annotated[int | None, _option("Make this many passes over --target (1 unless set).")] = (
+        None
+    )
+    learning_rate: Annotated[
+        float | None, _option("Let the learning rate peak at this value (0.0001 unless set).")
+    ] = None
+    rank: Annotated[int | None, _option("Give LoRA this rank (16 unless set).")] = None
+    max_tokens: Annotated[
+        int | None, _option("Cut the middle out of prompts that are longer than this (1536 unless set).")
+    ] = None
+    batch_tokens: Annotated[
+        int | None, _option("Put this many tokens in a step, padding included (4096 unless set).")
+    ] = None
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -53,17 +62,25 @@ class _TrainingProgress:
 
 
 def train(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help="Rows with `lean` and `valid`.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The model folder. A stopped run resumes in it.")],
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="Name the file of rows with `lean` and `valid`.")
+    ],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="DIR", help="Write the model into this folder. A stopped run resumes in it."),
+    ],
     language: LanguageOptions,
-    model: Annotated[ModelKind, typer.Option(help="The kind of model.")] = ModelKind.compact,
+    model: Annotated[ModelKind, typer.Option(help="Train this kind of model.")] = ModelKind.compact,
     without_mutation: Annotated[
         list[str] | None, typer.Option(metavar="KIND", help="Leave out the rows of this mutation kind.")
     ] = None,
     target: Annotated[
-        Path | None, typer.Option(metavar="DATA", help="For lm: rows for a second stage and the threshold.")
+        Path | None,
+        typer.Option(metavar="DATA", help="Use these rows for an lm's second stage and its threshold."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=2**32 - 1, help="Train with this random seed.")
+    ] = 0,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace a model, or another run's checkpoint.")
     ] = False,

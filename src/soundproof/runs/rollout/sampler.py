@@ -179,7 +179,7 @@ class Sampler:
         cause = f"the endpoint at {self._policy.host} {lost.cause}"
         if lost.misdirected and not self._answered:
             raise InputError(cause)
-        if turn and "context" in lost.cause:
+        if turn and lost.refused:
             # The first turn was served, so it is the policy's own replies that made this one too long.
             self._tally.too_long += 1
             return

@@ -13,7 +13,7 @@ from soundproof.lean.project import Project, load_project
 from soundproof.lean.stamp import stamp
 from soundproof.tasks.mine.compiled import Theorem, compiled_theorems
 from soundproof.tasks.mine.cut import Cut, Skip, Source
-from soundproof.tasks.mine.modules import Module, find_modules
+from soundproof.tasks.mine.modules import SourceModule, find_modules
 from soundproof.tasks.mine.stale import behind_imports
 from soundproof.text.lean.header import header_end
 from soundproof.text.lean.lexer import normalise, show_name
@@ -21,7 +21,7 @@ from soundproof.text.lean.lexer import normalise, show_name
 
 @dataclass(frozen=True)
 class _Find:
-    module: Module
+    module: SourceModule
     text: str = field(repr=False)
     name: str
     cut: Cut
@@ -106,14 +106,16 @@ def mine(project: Path | None, modules: Sequence[str]) -> Mined:
     return Mined(len(chosen), len(finds), skipped, tuple(warnings), loaded, finds)
 
 
-def _read(module: Module) -> str | None:
+def _read(module: SourceModule) -> str | None:
     try:
         return normalise(module.source.read_bytes().decode()) if module.source else None
     except (OSError, UnicodeError):
         return None
 
 
-def _in_module(module: Module, source: Source, theorems: list[Theorem], skipped: Counter[str]) -> list[_Find]:
+def _in_module(
+    module: SourceModule, source: Source, theorems: list[Theorem], skipped: Counter[str]
+) -> list[_Find]:
     unsound = [each for each in theorems if not set(each.axioms) <= set(STANDARD_AXIOMS)]
     first_unsound = min((source.offset(t.place[0]) for t in unsound if t.place), default=len(source.text))
     finds: dict[str, _Find] = {}

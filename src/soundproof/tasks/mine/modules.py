@@ -15,7 +15,7 @@ _COSMETIC = ("linter.", "pp.", "warn", "doc.")
 
 
 @dataclass(frozen=True)
-class Module:
+class SourceModule:
     name: Name
     source: Path | None
     fresh: bool
@@ -26,7 +26,7 @@ class Module:
     """Whether the grader, with `options` added, has those of the build."""
 
 
-def find_modules(project: Project, chosen: Sequence[str]) -> list[Module]:
+def find_modules(project: Project, chosen: Sequence[str]) -> list[SourceModule]:
     """The `chosen` modules with their submodules. By default the project's own, or Std without a project."""
     library = project.toolchain.library
     own = [folder for folder in project.search_path if folder != library][-1:]
@@ -58,10 +58,10 @@ def _file(folder: Path, name: Name, ending: str) -> Path:
     return folder.joinpath(*name[:-1], name[-1] + ending)
 
 
-def _module(project: Project, name: Name, folder: Path, sources: list[Path]) -> Module:
+def _module(project: Project, name: Name, folder: Path, sources: list[Path]) -> SourceModule:
     source = next((file for each in sources if (file := _file(each, name, ".lean")).is_file()), None)
     if folder == project.toolchain.library:
-        return Module(name, source, True, {}, not _meaningful(dict(project.options)))
+        return SourceModule(name, source, True, {}, not _meaningful(dict(project.options)))
     fresh = bool(source and source.stat().st_mtime <= _file(folder, name, ".olean").stat().st_mtime)
     built = given = _meaningful(dict(project.options))
     with suppress(OSError, ValueError, KeyError):
@@ -69,7 +69,7 @@ def _module(project: Project, name: Name, folder: Path, sources: list[Path]) -> 
             json.loads(_file(folder.parents[1] / "ir", name, ".setup.json").read_bytes())["options"]
         )
     added = {key: value for key, value in built.items() if given.get(key) != value}
-    return Module(name, source, fresh, added, given.keys() <= built.keys())
+    return SourceModule(name, source, fresh, added, given.keys() <= built.keys())
 
 
 def _meaningful(options: dict[str, object]) -> dict[str, str]:
