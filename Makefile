@@ -6,7 +6,7 @@ INTEGRATION_TESTS := $(INTEGRATIONS:%=test-%)
 INTEGRATION_PYTHON ?= 3.12
 VENVS ?= .venvs
 
-.PHONY: demo test test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity worker
+.PHONY: check-legacy-do demo test test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity worker
 
 demo: setup
 	$(BIN)/soundproof demo
@@ -32,6 +32,10 @@ test: worker
 
 test-large: worker
 	$(BIN)/pytest -m large
+
+# Older Leans elaborate `do` blocks in another way, which the managed one still offers as an option.
+check-legacy-do: setup
+	$(BIN)/python tests/lean/check_legacy_do.py
 
 test-install: setup
 	$(BIN)/pytest tests/install

@@ -18,7 +18,13 @@ unsafe def main : IO Unit := do
   (← IO.getStdout).flush
   initSearchPath (← findSysroot)
   enableInitializersExecution
-  let env ← importModules (modules.map ({ module := · })) {} (leakEnv := true) (loadExts := true)
+  -- The parameters of `importModules` differ between versions of Lean, and those of `processHeader` do not.
+  let spelled (module : Name) := ".".intercalate (module.components.map fun part => s!"«{part.toString false}»")
+  let input := Parser.mkInputContext (String.join (modules.toList.map fun m => s!"import {spelled m}\n")) "imports"
+  let (header, _, messages) ← Parser.parseHeader input
+  let (env, messages) ← Elab.processHeader header {} messages input (leakEnv := true)
+  if let some error := messages.toList.find? (·.severity == .error) then
+    throw <| .userError (← error.data.toString)
   let list : CoreM Unit := modules.forM fun module => do
     let some index := env.getModuleIdx? module | return
     for constant in env.header.moduleData[index.toNat]!.constants do
