@@ -32,7 +32,7 @@ FORMATS = {
     "fine-tuning example": "runs.examples.Example",
     "validation journal": "tasks.validate.finding.Finding",
     "left-out task": "tasks.validate.finding.LeftOut",
-    "Harbor task.json": "tasks.harbor.settings.Exam",
+    "Harbor task.json": "tasks.harbor.settings.ExportedTask",
     "saved sampler": "tasks.sampler._Saved",
     "labelled row": "lab.validity.rows.LabelledFile",
     "library row": "validity.rows.Declared",

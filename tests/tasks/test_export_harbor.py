@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import tomllib
+from importlib.metadata import version as version_of
 
 import pyarrow.parquet as pq
 import pytest
@@ -12,7 +13,9 @@ from typer.testing import CliRunner
 
 from soundproof import HarborSettings, InputError, Judge, Task, export_harbor, load_tasks, write_values
 from soundproof.cli import app
-from soundproof.tasks.harbor.facts import safe_name
+from soundproof.lean.build import SOURCES
+from soundproof.lean.install import MANAGED_VERSION
+from soundproof.tasks.harbor.manifest import safe_name
 
 CHALLENGE = "theorem goal : True := sorry\n"
 
@@ -56,6 +59,84 @@ def test_the_package_in_the_image_runs(tmp_path):
         [sys.executable, "-Bc", code], cwd=tmp_path / "image/soundproof", capture_output=True
     )
     assert ran.stdout.decode().startswith(str(tmp_path)), ran.stderr
+
+
+def test_the_image_holds_the_whole_worker_and_pins_its_packages(tmp_path):
+    export_harbor([lean()], tmp_path)
+    assert files(tmp_path / "image/soundproof/soundproof/lean/Worker") == files(SOURCES)
+    pins = dict(
+        line.split("==") for line in (tmp_path / "image/soundproof/constraints.txt").read_text().split()
+    )
+    assert all(pins[name] == version_of(name) for name in ("pydantic", "pydantic-core", "numpy"))
+    assert "pytest" not in pins
+    assert (
+        "--constraint /opt/soundproof/source/constraints.txt" in (tmp_path / "image/Dockerfile").read_text()
+    )
+
+
+def lake_project(root, version, commit=None, packages=()):
+    """With `commit`, it has been built by a Lean that writes that in its files."""
+    (root / ".lake/build/lib/lean").mkdir(parents=True)
+    (root / "lakefile.toml").write_text('name = "p"\n')
+    (root / "lake-manifest.json").write_text(json.dumps({"packages": packages}))
+    if version:
+        (root / "lean-toolchain").write_text(f"leanprover/lean4:v{version}\r\n", encoding="utf-8-sig")
+    if commit is not None:
+        header = "olean\x02\x01" + (version or "4.34.1").ljust(33, "\0") + commit.ljust(40, "\0")
+        (root / ".lake/build/lib/lean/P.olean").write_text(header)
+    return root
+
+
+MATHLIB = {"name": "mathlib", "type": "git"}
+
+
+@pytest.mark.parametrize(
+    ("version", "commit", "packages", "official"),
+    [
+        (MANAGED_VERSION, "", [], None),
+        (MANAGED_VERSION, "c0" * 20, [], MANAGED_VERSION),
+        (MANAGED_VERSION, None, [], MANAGED_VERSION),
+        (MANAGED_VERSION, "", [MATHLIB], MANAGED_VERSION),
+        ("4.19.0", "", [], "4.19.0"),
+        (None, "c0" * 20, [], "4.34.1"),
+        (None, None, [], None),
+    ],
+)
+def test_the_image_has_the_lean_that_built_the_libraries(tmp_path, version, commit, packages, official):
+    export_harbor([lean()], tmp_path / "out", project=lake_project(tmp_path / "p", version, commit, packages))
+    steps = (tmp_path / "out/image/Dockerfile").read_text()
+    assert re.findall(r"elan default leanprover/lean4:v(\S+)", steps) == ([official] if official else [])
+    assert ("install_lean" in steps, "cache get" in steps) == (not official, bool(packages))
+    assert 'RUN ["soundproof", "warm", "--project", "/opt/project"]' in steps
+
+
+def test_a_dependency_beside_the_project_keeps_its_place(tmp_path):
+    beside = {"name": "mathlib", "type": "path", "dir": "../mathlib"}
+    lake_project(tmp_path / "mathlib", MANAGED_VERSION, "")
+    project = lake_project(tmp_path / "p", MANAGED_VERSION, None, [beside])
+    export_harbor([lean()], tmp_path / "out", project=project)
+    assert {"mathlib/lakefile.toml", "root/lakefile.toml"} < set(files(tmp_path / "out/image/project"))
+    steps = (tmp_path / "out/image/Dockerfile").read_text()
+    assert "WORKDIR /opt/project/root\n" in steps and "install_lean" in steps and "cache get" not in steps
+    around = lake_project(tmp_path / "q", MANAGED_VERSION, None, [beside | {"dir": ".."}])
+    with pytest.raises(InputError, match="cannot go into the image"):
+        export_harbor([lean()], tmp_path / "out", project=around)
+
+
+@pytest.mark.parametrize(
+    ("version", "asked", "several"),
+    [("4.19.0", None, False), ("4.34.1", None, True), ("4.34.1", False, False)],
+)
+def test_modules_are_invited_only_where_they_can_be_graded(tmp_path, version, asked, several):
+    project, out = lake_project(tmp_path / "p", version), tmp_path / "out"
+    (project / "Answer.lean").write_text("import Helper\ntheorem goal : True := helper\n")
+    (project / "Helper.lean").write_text("theorem helper : True := trivial\n")
+    tasks = [lean(), lean("b", reference_source={"module": "Answer", "checkout": str(project)})]
+    result = export_harbor(tasks, out, HarborSettings(several_files=asked), project=project)
+    assert ("/workspace/Submission" in config(out)["artifacts"]) is several
+    assert ("split into modules" in (out / "tasks/a/instruction.md").read_text()) is several
+    assert ("--several-files" in (out / "image/Dockerfile").read_text()) is several
+    assert list(result.failed) == ([] if several else ["b"])
 
 
 def test_secrets_lie_only_where_they_are_needed(tmp_path):

@@ -11,7 +11,7 @@ import typer
 from soundproof.cli.command import guarded
 from soundproof.cli.output import say
 from soundproof.core.verdict import Verdict
-from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, PROSE_FILE, WORKSPACE, Exam
+from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, PROSE_FILE, WORKSPACE, ExportedTask
 
 app = typer.Typer(
     name="harbor", no_args_is_help=True, help="Do what the scripts of an exported Harbor task need."
@@ -45,18 +45,18 @@ def check(task: TaskFile, workspace: Workspace = Path(WORKSPACE)) -> None:
     from soundproof.core.submission import BadSubmission
     from soundproof.tasks.harbor.verify import grade_workspace, read_prose
 
-    exam = Exam.read(task)
-    if exam.task.kind == "informal":
+    exported = ExportedTask.read(task)
+    if exported.task.kind == "informal":
         try:
-            size = len(read_prose(workspace, exam.task.id).proof)
+            size = len(read_prose(workspace, exported.task.id).proof)
         except BadSubmission as bad:
             say(f"rejected: {bad.reason}\n{bad.message}")
             raise typer.Exit(1) from None
         say(f"{PROSE_FILE} can be read, and has {size:,} characters. The proof is not judged here.")
         return
-    verdict = grade_workspace(exam, workspace)
+    verdict = grade_workspace(exported, workspace)
     _show(verdict)
-    if verdict.status == "accepted" and exam.task.definition_names:
+    if verdict.status == "accepted" and exported.task.definition_names:
         say("The verifier may also compare your definitions with expected values, which are not known here.")
     raise typer.Exit(3 if verdict.reward is None else int(verdict.status != "accepted"))
 
@@ -75,13 +75,20 @@ def solve(
 
 @app.command()
 @guarded
-def prepare() -> None:
+def prepare(
+    several_files: Annotated[
+        bool, typer.Option("--several-files", help="Fail if this Lean cannot grade a proof in several files.")
+    ] = False,
+) -> None:
     """Compile the grader while the image is built, so that no trial has to."""
-    from soundproof.lean.build import worker_program
+    from soundproof.lean.build import require_role, worker_program
     from soundproof.lean.project import load_project
 
     project = os.environ.get(PROJECT_VARIABLE)
-    say(str(worker_program(load_project(Path(project) if project else None).toolchain)))
+    program = worker_program(load_project(Path(project) if project else None).toolchain)
+    if several_files:
+        require_role(program, "module", "Export again with --single-file. Grading several files")
+    say(str(program))
 
 
 def _show(verdict: Verdict) -> None:

@@ -234,7 +234,7 @@ def _search_path(
         if any(_fits(file, toolchain) for file in _files(folder, (".olean",))):
             folders.append(folder)
         elif direct and (stale := next(_files(folder, (".olean",)), None)):
-            version, commit = _stamp(stale)
+            version, commit = olean_stamp(stale)
             raise InputError(
                 f"{folder} was built with another Lean, {version or '?'} ({commit or '?':.10}), "
                 f"and the project's is {toolchain.version} ({toolchain.commit:.10}). "
@@ -259,7 +259,7 @@ def _files(folder: Path, endings: tuple[str, ...]) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names) if name.endswith(endings))
 
 
-def _stamp(olean: Path) -> tuple[str, str]:
+def olean_stamp(olean: Path) -> tuple[str, str]:
     """The version and commit of the Lean that wrote an `.olean`. Either may be missing."""
     with olean.open("rb") as file:
         header = file.read(80).decode("ascii", errors="replace")
@@ -271,8 +271,8 @@ def _stamp(olean: Path) -> tuple[str, str]:
 
 def _fits(olean: Path, toolchain: Toolchain) -> bool:
     """Compare commits where the toolchain's own library carries one; conda-forge's does not."""
-    version, commit = _stamp(olean)
-    _, expected = _stamp(toolchain.library / "Init.olean")
+    version, commit = olean_stamp(olean)
+    _, expected = olean_stamp(toolchain.library / "Init.olean")
     return commit == expected if expected else version == toolchain.version
 
 

@@ -45,6 +45,13 @@ class DatasetOptions:
     git_url: Annotated[
         str | None, _naming(metavar="URL", help="Record that the dataset is published at this URL.")
     ] = None
+    several_files: Annotated[
+        bool | None,
+        _naming(
+            "--several-files/--single-file",
+            help="Let the agent split a Lean proof into modules (from Lean 4.33 on unless set).",
+        ),
+    ] = None
     bundle_solutions: Annotated[
         bool, _naming("--bundle-solutions", help="Ship pinned proofs too, so the oracle needs no network.")
     ] = False

@@ -77,7 +77,7 @@ def host_image(project: Path | None, *, lean: bool, sources: bool) -> Image:
     return image
 
 
-def furnish(root: Path) -> None:
+def write_base_files(root: Path) -> None:
     """Write the files that a new sandbox starts with."""
     for folder in (_HOME, _TOOLS, "/etc", "/tmp", "/var/tmp", "/dev/shm"):
         Path(f"{root}{folder}").mkdir(parents=True)

@@ -15,7 +15,7 @@ from pathlib import Path
 from soundproof.core.errors import SetupError
 from soundproof.integrations.harbor.bwrap import sandbox_command
 from soundproof.integrations.harbor.files import Files
-from soundproof.integrations.harbor.image import Image, furnish
+from soundproof.integrations.harbor.image import Image, write_base_files
 from soundproof.integrations.harbor.limits import Quota, Watcher
 from soundproof.lean.sandbox import MB, ScratchSpace
 from soundproof.lean.tools import run_tool
@@ -68,7 +68,7 @@ class Sandbox:
         self._control, self._far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
 
     async def start(self) -> None:
-        furnish(self._root)
+        write_base_files(self._root)
         loop = asyncio.get_running_loop()
         ready = self._waiting[0] = loop.create_future()
         supervisor = Path(__file__).with_name("supervisor.py").read_text()

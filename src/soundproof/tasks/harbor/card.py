@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from soundproof.core.task import Task
-from soundproof.tasks.harbor.facts import Facts, safe_name, text_of
+from soundproof.tasks.harbor.manifest import ManifestRow, safe_name, text_of
 from soundproof.tasks.harbor.settings import MODEL_VARIABLE, HarborSettings
 
 _HEAD = """---
@@ -24,12 +24,12 @@ _UNKNOWN = "not recorded"
 
 def dataset_card(
     tasks: Sequence[Task],
-    facts: Sequence[Facts],
+    manifest: Sequence[ManifestRow],
     left_out: Sequence[Mapping[str, Any]],
     settings: HarborSettings,
     image: str,
 ) -> str:
-    kinds = Counter(each.kind for each in facts)
+    kinds = Counter(each.kind for each in manifest)
     dataset = f"{settings.name}@{settings.version}"
     parts = [
         f"{_HEAD}\n# {_plain(settings.name)}",
@@ -46,13 +46,13 @@ def dataset_card(
             "The judge of a prose task takes its key from `OPENAI_API_KEY` or `CHAT_API_KEY`. "
             f"`CHAT_BASE_URL` and `{MODEL_VARIABLE}` choose another judge."
         )
-    if any(each.solution == "fetched" for each in facts):
+    if any(each.solution == "fetched" for each in manifest):
         parts.append(
             "Some solutions fetch their proof from a pinned commit. For the `oracle` agent alone, allow the "
             "repository's host with `--allow-agent-host HOST`."
         )
-    parts += ["## Validation", *_validation(facts, left_out), "## Where the proofs can be read"]
-    parts += [*_exposure(facts), "## Sources and licences", *_sources(tasks, facts)]
+    parts += ["## Validation", *_validation(manifest, left_out), "## Where the proofs can be read"]
+    parts += [*_exposure(manifest), "## Sources and licences", *_sources(tasks, manifest)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -70,20 +70,20 @@ def licence_files(tasks: Iterable[Task]) -> dict[str, str]:
     }
 
 
-def _validation(facts: Sequence[Facts], left_out: Sequence[Mapping[str, Any]]) -> list[str]:
-    counts = Counter(f"kept: {each.validation}" for each in facts)
+def _validation(manifest: Sequence[ManifestRow], left_out: Sequence[Mapping[str, Any]]) -> list[str]:
+    counts = Counter(f"kept: {each.validation}" for each in manifest)
     counts += Counter(f"left out: {row.get('cause') or _UNKNOWN}" for row in left_out)
     parts = [
         _table(("Outcome", "Tasks"), sorted(counts.items())),
         "Verified means that `soundproof tasks validate` saw the reference score 1 and its cheats score 0. "
         "An unverified task has no reference, and may be impossible.",
     ]
-    if times := [each.oracle_grade_seconds for each in facts if each.oracle_grade_seconds is not None]:
+    if times := [each.oracle_grade_seconds for each in manifest if each.oracle_grade_seconds is not None]:
         parts.append(
             f"Grading a reference took a median of {statistics.median(times):.3g} s, and at most "
             f"{max(times):.3g} s, on the machine that validated it."
         )
-    if flags := Counter(flag for each in facts for flag in each.flags):
+    if flags := Counter(flag for each in manifest for flag in each.flags):
         parts.append(_table(("Flag", "Tasks"), sorted(flags.items())))
     if left_out:
         rows = sorted(tuple(str(row.get(key) or "") for key in ("id", "cause", "detail")) for row in left_out)
@@ -91,14 +91,14 @@ def _validation(facts: Sequence[Facts], left_out: Sequence[Mapping[str, Any]]) -
     return parts
 
 
-def _exposure(facts: Sequence[Facts]) -> list[str]:
-    dates = Counter(each.public_since or _UNKNOWN for each in facts)
+def _exposure(manifest: Sequence[ManifestRow]) -> list[str]:
+    dates = Counter(each.public_since or _UNKNOWN for each in manifest)
     parts = [
         _table(("Proofs public since", "Tasks"), sorted(dates.items())),
         "A model trained after such a date may have seen the proofs. This dataset also holds proofs under "
         "`solution/`, and rubrics and expected answers under `tests/`. Harbor gives neither to a policy.",
     ]
-    if exposed := sum(each.original_in_image for each in facts):
+    if exposed := sum(each.original_in_image for each in manifest):
         parts.append(
             f"**The agent can read the original proof of {exposed:,} of these tasks.** The image holds the "
             "module that each comes from, as part of the toolchain or a dependency, or because another task "
@@ -108,10 +108,10 @@ def _exposure(facts: Sequence[Facts]) -> list[str]:
     return parts
 
 
-def _sources(tasks: Sequence[Task], facts: Sequence[Facts]) -> list[str]:
+def _sources(tasks: Sequence[Task], manifest: Sequence[ManifestRow]) -> list[str]:
     origins = Counter(
         tuple(value or _UNKNOWN for value in (each.repository or each.source, each.commit, each.licence))
-        for each in facts
+        for each in manifest
     )
     rows = [(*origin, count) for origin, count in sorted(origins.items())]
     parts = [

@@ -1,4 +1,4 @@
-"""Tasks in, a Harbor dataset out."""
+"""Writes tasks as a Harbor dataset, with its image definition and its dataset card."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from soundproof.rows import is_text, write_values
 from soundproof.tasks.harbor.settings import HarborSettings, json_text
 
 if TYPE_CHECKING:
-    from soundproof.tasks.harbor.facts import Facts
+    from soundproof.tasks.harbor.manifest import ManifestRow
 
 
 @dataclass
 class Exported:
+    """What an export wrote, and what it left out."""
+
     image: str
     """The name to build `image/` under."""
     names: dict[str, str] = field(default_factory=dict)
@@ -42,18 +44,21 @@ def export_harbor(
         project: The Lake project that the tasks import from.
         left_out: Rows of `id`, `cause` and `detail` from validation, for the dataset card.
     """
-    from soundproof.tasks.harbor import card, facts, folder, image, output, solution
-    from soundproof.tasks.harbor.project import slice_project
+    from soundproof.tasks.harbor import card, folder, image, manifest, output, solution
+    from soundproof.tasks.harbor.project import read_image_project
 
     settings, tasks = settings or HarborSettings(), sorted(tasks, key=lambda task: task.id)
     named: dict[str, str] = {}
     for task in tasks:
-        if (name := facts.safe_name(task.id)) in named:
+        if (name := manifest.safe_name(task.id)) in named:
             raise InputError(f"tasks {named[name]!r} and {task.id!r} would share a folder; rename one")
         named[name] = task.id
-    with output.drafting(Path(out)) as draft:
-        sliced = slice_project(Path(project) if project else None, tasks)
-        context = image.image_files(sliced, lean=any(task.kind == "lean" for task in tasks))
+    with output.replacing_export(Path(out)) as draft:
+        lake = read_image_project(Path(project) if project else None, tasks)
+        if settings.several_files is None:
+            settings = settings.model_copy(update={"several_files": lake.takes_several_files})
+        lean = any(task.kind == "lean" for task in tasks)
+        context = image.image_files(lake, lean=lean, several_files=bool(settings.several_files))
         result = Exported(settings.image or image.image_tag(settings.name, context))
         rows = []
         for task in tasks:
@@ -61,10 +66,12 @@ def export_harbor(
                 if not is_text(json_text(task.model_dump(exclude={"metadata"}))):
                     raise InputError("it holds text that is not valid Unicode")
                 proof = solution.solution_files(task, bundle=settings.bundle_solutions)
+                if not settings.several_files and solution.has_several_files(task):
+                    raise InputError("its reference has several files, and this export takes only one")
             except InputError as error:
                 result.failed[task.id] = str(error)
                 continue
-            row = facts.Facts.of(task, solution.how_shipped(proof), sliced.holds_original(task))
+            row = manifest.ManifestRow.of(task, solution.how_shipped(proof), lake.holds_original(task))
             output.write_files(
                 draft / "tasks" / row.name, folder.task_files(task, row, settings, result.image)
             )
@@ -84,8 +91,8 @@ def export_harbor(
         output.write_files(draft, documents | card.licence_files(kept))
         output.write_files(draft / "image", context)
         write_values(draft / "manifest.parquet", rows)
-    if sliced.modules and not project:
-        example = ".".join(min(sliced.modules))
+    if lake.modules and not project:
+        example = ".".join(min(lake.modules))
         result.warnings.append(f"tasks import {example}, which the image lacks; give --project")
     if exposed := sum(row.original_in_image for row in rows):
         result.warnings.append(
@@ -98,7 +105,7 @@ def export_harbor(
     return result
 
 
-def _registry(rows: list[Facts], settings: HarborSettings) -> str:
+def _registry(rows: list[ManifestRow], settings: HarborSettings) -> str:
     from soundproof.tasks.harbor.solution import without_login
 
     published = {"git_url": without_login(settings.git_url)} if settings.git_url else {}

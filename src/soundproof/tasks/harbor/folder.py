@@ -9,13 +9,13 @@ import tomli_w
 from soundproof.core.task import Task
 from soundproof.credit import PartialCredit
 from soundproof.session.prompt import task_prompt
-from soundproof.tasks.harbor.facts import Facts
+from soundproof.tasks.harbor.manifest import ManifestRow
 from soundproof.tasks.harbor.settings import (
     MODEL_VARIABLE,
     PROSE_FILE,
     WORKSPACE,
-    Exam,
-    Grading,
+    ExportedTask,
+    GraderSettings,
     HarborSettings,
 )
 
@@ -31,9 +31,7 @@ exec soundproof harbor check "$here/task.json" --workspace "$here"
 _LEAN_RULES = f"""
 ## What to hand in
 
-Write plain Lean, with no Markdown, in `{WORKSPACE}/Submission.lean`. A long proof may be split into modules
-under `{WORKSPACE}/Submission/`: `Submission/Basic.lean` is imported as `Submission.Basic`. Only these files
-are graded, in a fresh sandbox. They must be regular UTF-8 `.lean` files, not links.
+Write plain Lean, with no Markdown, in `{WORKSPACE}/Submission.lean`. {{files}}
 
 `{WORKSPACE}/Challenge.lean` holds the code to complete. Run `sh {WORKSPACE}/check.sh` to check your work.
 There is no network.
@@ -42,6 +40,10 @@ Lean's kernel checks the proof against the statement as given. Using `sorry` or 
 permitted scores 0, and `native_decide` adds such an axiom. Checking may take
 {{limits.timeout:g}} s of CPU time and {{limits.memory_mb}} MB of memory.
 """
+_SEVERAL_FILES = f"""A long proof may be split into modules
+under `{WORKSPACE}/Submission/`: `Submission/Basic.lean` is imported as `Submission.Basic`. Only these files
+are graded, in a fresh sandbox. They must be regular UTF-8 `.lean` files, not links."""
+_SINGLE_FILE = "Only that file is graded, in a fresh\nsandbox. It must be a regular UTF-8 file, not a link."
 _PARTIAL_RULES = """
 If you cannot finish, hand in what you have: useful lemmas that are fully proved may earn up to {cap:g},
 even beside a `sorry` or an error. The local check does not show this credit.
@@ -55,21 +57,22 @@ it does not judge the proof. There is no network.
 """
 
 
-def task_files(task: Task, facts: Facts, settings: HarborSettings, image: str) -> dict[str, str]:
+def task_files(task: Task, row: ManifestRow, settings: HarborSettings, image: str) -> dict[str, str]:
     """Everything but `solution/`. No script holds any text of the task."""
     graded = task.model_dump(exclude={"reference", "reference_source", "source", "metadata", "limits"})
-    exam = Exam(task=Task(**graded), grading=settings.grading(task))
+    exported = ExportedTask(task=Task(**graded), grading=settings.grading(task))
     files = {
-        "task.toml": tomli_w.dumps(_config(facts, exam.grading, settings, image)),
-        "tests/task.json": exam.text(),
+        "task.toml": tomli_w.dumps(_config(row, exported.grading, settings, image)),
+        "tests/task.json": exported.text(),
         "tests/test.sh": _TEST,
-        "environment/task.json": exam.for_the_agent().text(),
+        "environment/task.json": exported.for_the_agent().text(),
         "environment/check.sh": _CHECK,
     }
     if task.kind == "informal":
         return files | {"instruction.md": f"{_PROSE_RULES}{task_prompt(task).rstrip()}\n"}
-    rules = _LEAN_RULES.format(limits=exam.grading.limits)
-    credit = exam.grading.credit
+    allowed = _SEVERAL_FILES if settings.several_files else _SINGLE_FILE
+    rules = _LEAN_RULES.format(limits=exported.grading.limits, files=allowed)
+    credit = exported.grading.credit
     shown = isinstance(credit, PartialCredit) and credit.show_milestones
     rules += _PARTIAL_RULES.format(cap=credit.cap) if isinstance(credit, PartialCredit) else ""
     files["instruction.md"] = f"{task_prompt(task, as_reply=False, milestones=shown)}\n{rules}"
@@ -79,8 +82,10 @@ def task_files(task: Task, facts: Facts, settings: HarborSettings, image: str) -
     return files
 
 
-def _config(facts: Facts, grading: Grading, settings: HarborSettings, image: str) -> dict[str, Any]:
-    lean = facts.kind == "lean"
+def _config(
+    row: ManifestRow, grading: GraderSettings, settings: HarborSettings, image: str
+) -> dict[str, Any]:
+    lean = row.kind == "lean"
     machine = {
         "cpus": settings.cpus,
         "memory_mb": settings.memory_mb,
@@ -99,17 +104,19 @@ def _config(facts: Facts, grading: Grading, settings: HarborSettings, image: str
     if grading.judge:
         verifier["environment"] = machine | {"network_mode": "public"}
         verifier["env"] = {name: f"${{{name}:-}}" for name in _JUDGE_VARIABLES}
-    submitted = ("Submission.lean", "Submission") if lean else (PROSE_FILE,)
+    # Modules that the grader cannot take must not reach it, or an agent could trade a 0 for no reward.
+    modules = ["Submission"] if settings.several_files else []
+    submitted = ["Submission.lean", *modules] if lean else [PROSE_FILE]
     return {
         "schema_version": "1.4",
         "artifacts": [f"{WORKSPACE}/{name}" for name in submitted],
         "task": {
-            "name": f"{settings.org}/{facts.name}",
+            "name": f"{settings.org}/{row.name}",
             "version": settings.version,
-            "description": f"{'A Lean 4 proof' if lean else 'A proof in prose'}: {facts.id}",
+            "description": f"{'A Lean 4 proof' if lean else 'A proof in prose'}: {row.id}",
             "keywords": ["mathematics", "lean4" if lean else "rubric"],
         },
-        "metadata": facts.model_dump(exclude={"name"}, exclude_none=True),
+        "metadata": row.model_dump(exclude={"name"}, exclude_none=True),
         "agent": {"timeout_sec": float(settings.agent_timeout)},
         "environment": {"docker_image": image, **machine},
         "verifier": verifier,

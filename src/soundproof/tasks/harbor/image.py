@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import hashlib
 import json
+import posixpath
+import sys
 from importlib import metadata
 from pathlib import Path
 
 import tomli_w
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 import soundproof
-from soundproof.lean.install import MANAGED_VERSION
-from soundproof.tasks.harbor.project import Slice
+from soundproof.tasks.harbor.project import ImageProject
 from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, WORKSPACE
 from soundproof.text.lean.lexer import show_name
 
-_BASE = """FROM python:3.12-slim-trixie
+# The exporter's own Python, since the pinned packages are those that it has installed.
+_BASE = f"""FROM python:{sys.version_info.major}.{sys.version_info.minor}-slim-trixie
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates curl git ripgrep tmux \\
  && rm -rf /var/lib/apt/lists/*
 COPY soundproof /opt/soundproof/source
-RUN pip install --no-cache-dir /opt/soundproof/source && rm -rf /opt/soundproof/source
+RUN pip install --no-cache-dir --constraint /opt/soundproof/source/constraints.txt /opt/soundproof/source \\
+ && rm -rf /opt/soundproof/source
 ENV SOUNDPROOF_CACHE=/opt/soundproof/cache
 """
 _MANAGED_LEAN = """
@@ -28,47 +34,47 @@ ENV PATH=$PATH:/opt/lean/bin
 """
 _ELAN = """
 ENV ELAN_HOME=/opt/elan
-COPY project/lean-toolchain /opt/project/
 RUN apt-get update && apt-get install -y --no-install-recommends elan && rm -rf /var/lib/apt/lists/* \\
- && elan default "$(tr -d '\\357\\273\\277\\r' < /opt/project/lean-toolchain)"
+ && elan toolchain install {toolchain} && elan default {toolchain}
 """
 # The empty module marks the project as built when the tasks import only its dependencies.
 _PROJECT = """
 COPY project /opt/project
 COPY modules.txt /opt/
-WORKDIR /opt/project
+WORKDIR {root}
 RUN {fetch}xargs -r -d '\\n' lake build < /opt/modules.txt \\
  && mkdir -p .lake/build/lib/lean && touch SoundproofEmpty.lean \\
  && lake env lean -o .lake/build/lib/lean/SoundproofEmpty.olean SoundproofEmpty.lean
-ENV {variable}=/opt/project
-"""
-_FINISH = f"""
-RUN ["soundproof", "harbor", "prepare"]
-WORKDIR {WORKSPACE}
+ENV {variable}={root}
 """
 # The built-in task sets are data files, with their proofs and rubrics.
 _WITH_ANSWERS = ("starter/lean/", "starter/prose/")
+_LINUX = {"os_name": "posix", "sys_platform": "linux", "platform_system": "Linux"}
 
 
-def image_files(project: Slice, *, lean: bool) -> dict[str, bytes]:
+def image_files(project: ImageProject, *, lean: bool, several_files: bool) -> dict[str, bytes]:
+    """The Dockerfile and all that it copies. Its build fails if `several_files` cannot be graded there."""
     files = {f"soundproof/{path}": data for path, data in _soundproof().items()}
     steps = [_BASE]
     if lean:
-        managed = project.toolchain in (None, f"leanprover/lean4:v{MANAGED_VERSION}")
-        steps.append(_MANAGED_LEAN if managed else _ELAN)
+        toolchain = project.elan_toolchain
+        steps.append(_ELAN.format(toolchain=toolchain) if toolchain else _MANAGED_LEAN)
+        commands = [["soundproof", "harbor", "prepare", *["--several-files"] * several_files]]
         if project.files:
-            fetch = "lake exe cache get && " if "mathlib" in project.dependencies else ""
-            steps.append(_PROJECT.format(fetch=fetch, variable=PROJECT_VARIABLE))
-            files |= {f"project/{path}": data for path, data in project.files.items()}
-            files["modules.txt"] = "".join(
-                f"+{show_name(name)}\n" for name in sorted(project.modules)
-            ).encode()
-    steps.append(_FINISH if lean else f"WORKDIR {WORKSPACE}\n")
-    return files | {"Dockerfile": "".join(steps).encode()}
+            # The project lies deep enough for the dependencies beside it to keep their relative paths.
+            inside = "root/" * max(path.split("/").count("..") for path in project.files)
+            root = posixpath.normpath(f"/opt/project/{inside}")
+            fetch = "lake exe cache get && " if toolchain and "mathlib" in project.dependencies else ""
+            steps.append(_PROJECT.format(root=root, fetch=fetch, variable=PROJECT_VARIABLE))
+            files |= {posixpath.normpath(f"project/{inside}{p}"): data for p, data in project.files.items()}
+            files["modules.txt"] = "".join(f"+{show_name(n)}\n" for n in sorted(project.modules)).encode()
+            commands.append(["soundproof", "warm", "--project", root])
+        steps += ["\n", *(f"RUN {json.dumps(command)}\n" for command in commands)]
+    return files | {"Dockerfile": "".join([*steps, f"WORKDIR {WORKSPACE}\n"]).encode()}
 
 
 def image_tag(name: str, files: dict[str, bytes]) -> str:
-    """It changes with the definition, so that an image built for an earlier export is never used."""
+    """A name that changes with the image's files, so that one built for an earlier export is never used."""
     hashes = sorted((path, hashlib.sha256(data).hexdigest()) for path, data in files.items())
     return f"soundproof-{name.lower()}:{hashlib.sha256(json.dumps(hashes).encode()).hexdigest()[:12]}"
 
@@ -80,7 +86,7 @@ def _soundproof() -> dict[str, bytes]:
         f"soundproof/{path}": file.read_bytes()
         for file in package.rglob("*")
         if file.is_file()
-        and file.suffix in (".py", ".lean", ".c", ".h", ".toml", ".json", ".md", ".txt", ".typed", ".html")
+        and not any(part == "__pycache__" or part.startswith(".") for part in file.relative_to(package).parts)
         and not (path := file.relative_to(package).as_posix()).startswith(_WITH_ANSWERS)
     }
     installed = metadata.distribution("soundproof")
@@ -91,9 +97,27 @@ def _soundproof() -> dict[str, bytes]:
         "dependencies": sorted(each for each in installed.requires or () if "extra ==" not in each),
         "scripts": {"soundproof": "soundproof.cli:main"},
     }
-    build = {"requires": ["hatchling>=1.27"], "build-backend": "hatchling.build"}
+    build = {"requires": ["hatchling==1.27.0"], "build-backend": "hatchling.build"}
     files["pyproject.toml"] = tomli_w.dumps({"build-system": build, "project": project}).encode()
-    return files | {"LICENSE": own_licence()}
+    return files | {"LICENSE": own_licence(), "constraints.txt": _installed_versions().encode()}
+
+
+def _installed_versions() -> str:
+    """Pins each package that Soundproof needs on Linux, directly or not, to the version installed here."""
+    pins: dict[str, str] = {}
+    seen: set[tuple[str, str]] = set()
+    waiting = [("soundproof", "")]
+    while waiting:
+        name, extra = wanted = waiting.pop()
+        installed = None if wanted in seen else next(iter(metadata.distributions(name=name)), None)
+        seen.add(wanted)
+        if installed is None:
+            continue
+        pins[name] = Version(installed.version).public
+        for needed in map(Requirement, installed.requires or ()):
+            if not needed.marker or needed.marker.evaluate(_LINUX | {"extra": extra}):
+                waiting += [(canonicalize_name(needed.name), each) for each in ("", *needed.extras)]
+    return "".join(f"{name}=={version}\n" for name, version in sorted(pins.items()) if name != "soundproof")
 
 
 def own_licence() -> bytes:

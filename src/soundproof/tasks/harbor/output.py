@@ -20,7 +20,7 @@ _ENTRIES = ("tasks", "image", "licences", "registry.json", "manifest.parquet", "
 
 
 @contextmanager
-def drafting(out: Path) -> Iterator[Path]:
+def replacing_export(out: Path) -> Iterator[Path]:
     """An empty folder to fill. If that fails, `out` keeps what it had."""
     try:
         earlier = _earlier_files(out)

@@ -1,4 +1,4 @@
-"""What an export is told, and what it tells each task's verifier."""
+"""The settings of an export, and the `task.json` that it writes for each task's verifier."""
 
 from __future__ import annotations
 
@@ -47,6 +47,8 @@ class HarborSettings(Value):
     """`auto` is Landlock, else namespaces, else another user: the verifier is a throwaway container."""
     credit: Credit | PartialCredit = "strict"
     judge: Judge | Panel | None = None
+    several_files: bool | None = None
+    """Whether a Lean proof may be split into modules. By default it may from Lean 4.33 on."""
     bundle_solutions: bool = False
     """Ship proofs under `solution/` even when they have a pinned source."""
 
@@ -60,12 +62,12 @@ class HarborSettings(Value):
                 raise ValueError("a log file cannot be exported")
         return judge
 
-    def grading(self, task: Task) -> Grading:
+    def grading(self, task: Task) -> GraderSettings:
         panel = Panel.of(self.judge)
         # A judge that refuses is asked again, about a known-good proof.
         judge_seconds = 2 * max(j.deadline for j in panel.judges)
         if task.kind == "informal":
-            return Grading(judge=panel, grade_seconds=judge_seconds + 60)
+            return GraderSettings(judge=panel, grade_seconds=judge_seconds + 60)
         credit = PartialCredit() if self.credit == "partial" else self.credit
         judged = credit != "strict" and credit.progress_cap > 0
         fitted = Limits(
@@ -79,7 +81,7 @@ class HarborSettings(Value):
             handover_mb=2048,
         )
         limits = (task.limits or Limits()).over(fitted)
-        return Grading(
+        return GraderSettings(
             credit=credit,
             judge=panel if judged else None,
             limits=limits,
@@ -90,7 +92,7 @@ class HarborSettings(Value):
         )
 
 
-class Grading(Value):
+class GraderSettings(Value):
     """Every setting of one task's grader."""
 
     credit: Credit | PartialCredit = "strict"
@@ -109,12 +111,12 @@ class Grading(Value):
         return self.setup_seconds + self.grade_seconds + _MARGIN_SECONDS
 
 
-class Exam(Value):
+class ExportedTask(Value):
     """A `task.json`: a task, and how it is graded."""
 
     format: Format = 1
     task: Task
-    grading: Grading
+    grading: GraderSettings
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -129,7 +131,7 @@ class Exam(Value):
         grading = self.grading.model_dump(mode="json") | {"limits": limits}
         return json_text({"format": self.format, "task": task, "grading": grading})
 
-    def for_the_agent(self) -> Exam:
+    def for_the_agent(self) -> ExportedTask:
         """A copy with only what a policy may see. It may run unconfined: the code is the agent's own."""
         constraints = {
             name: constraint.model_copy(update={"expected": None})
@@ -138,7 +140,7 @@ class Exam(Value):
         }
         task = Task(**self.task.model_dump(include=_SHOWN), hole_constraints=constraints)
         own = {"sandboxes": ("auto", "user", "none"), "judge": None, "credit": "strict"}
-        return Exam(task=task, grading=self.grading.model_copy(update=own))
+        return ExportedTask(task=task, grading=self.grading.model_copy(update=own))
 
 
 _SHOWN = {

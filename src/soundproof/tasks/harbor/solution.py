@@ -46,6 +46,15 @@ def solution_files(task: Task, *, bundle: bool) -> dict[str, str]:
     return files and files | {"solve.sh": _SOLVE}
 
 
+def has_several_files(task: Task) -> bool:
+    """Whether the task's reference needs modules beside `Submission.lean`, as far as its checkout shows."""
+    try:
+        attempt = reference_attempt(task)
+    except InputError:
+        return False
+    return bool(attempt and attempt.files)
+
+
 def how_shipped(files: dict[str, str]) -> str:
     return "fetched" if _SOURCE_FILE in files else "bundled" if files else "none"
 

@@ -15,14 +15,20 @@ from soundproof.engine import Engine
 from soundproof.rows import json_line
 from soundproof.rows.write import replacing
 from soundproof.rubric import Panel
-from soundproof.tasks.harbor.settings import MODEL_VARIABLE, PROJECT_VARIABLE, PROSE_FILE, Exam, Grading
+from soundproof.tasks.harbor.settings import (
+    MODEL_VARIABLE,
+    PROJECT_VARIABLE,
+    PROSE_FILE,
+    ExportedTask,
+    GraderSettings,
+)
 
 
 def verify(task_file: Path, workspace: Path, logs: Path) -> Verdict:
     """Writes `verdict.json` in `logs`, and `reward.txt` unless the grader is at fault."""
     for name in ("reward.txt", "reward.json", "verdict.json"):
         (logs / name).unlink(missing_ok=True)
-    verdict = grade_workspace(Exam.read(task_file), workspace)
+    verdict = grade_workspace(ExportedTask.read(task_file), workspace)
     with replacing(logs / "verdict.json") as out:
         out.write(json_line(verdict))
     if verdict.reward is not None:
@@ -31,13 +37,15 @@ def verify(task_file: Path, workspace: Path, logs: Path) -> Verdict:
     return verdict
 
 
-def grade_workspace(exam: Exam, workspace: Path) -> Verdict:
-    task = exam.task.model_copy(update={"limits": exam.grading.limits})
+def grade_workspace(exported: ExportedTask, workspace: Path) -> Verdict:
+    task = exported.task.model_copy(update={"limits": exported.grading.limits})
     blank = Attempt(task_id=task.id, proof="")
     try:
         if task.kind == "informal":
-            return _grade_prose(task, exam.grading, read_prose(workspace, task.id))
-        return _grade_lean(task, exam.grading, read_submission(workspace, task.id, task.limits or Limits()))
+            return _grade_prose(task, exported.grading, read_prose(workspace, task.id))
+        return _grade_lean(
+            task, exported.grading, read_submission(workspace, task.id, task.limits or Limits())
+        )
     except BadSubmission as bad:
         return Verdict.rejected(blank, bad.reason, bad.message)
 
@@ -60,7 +68,7 @@ def read_prose(workspace: Path, task_id: str) -> Attempt:
         raise BadSubmission("bad_submission", f"{PROSE_FILE} may not be read") from None
 
 
-def _panel(grading: Grading) -> Panel:
+def _panel(grading: GraderSettings) -> Panel:
     panel = Panel.of(grading.judge)
     if model := os.environ.get(MODEL_VARIABLE, "").strip():
         judges = tuple(judge.model_copy(update={"model": model}) for judge in panel.judges)
@@ -68,13 +76,13 @@ def _panel(grading: Grading) -> Panel:
     return panel
 
 
-def _grade_prose(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
+def _grade_prose(task: Task, grading: GraderSettings, attempt: Attempt) -> Verdict:
     with Engine([task], judge=_panel(grading)) as engine:
         verdict = _within(grading.grade_seconds, engine, attempt)
     return verdict or Verdict.error(attempt, "grader_fault", "the judge did not answer in time")
 
 
-def _grade_lean(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
+def _grade_lean(task: Task, grading: GraderSettings, attempt: Attempt) -> Verdict:
     began = time.monotonic()
     with _started(task, grading) as engine:
         # A blank attempt loads the challenge, so that all the time after it is the submission's.
@@ -90,7 +98,7 @@ def _grade_lean(task: Task, grading: Grading, attempt: Attempt) -> Verdict:
     return verdict or Verdict.rejected(attempt, "resource_limit", late)
 
 
-def _started(task: Task, grading: Grading) -> Engine:
+def _started(task: Task, grading: GraderSettings) -> Engine:
     project, faults = os.environ.get(PROJECT_VARIABLE) or None, []
     for sandbox in grading.sandboxes:
         engine = Engine(

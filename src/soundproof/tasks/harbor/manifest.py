@@ -26,8 +26,8 @@ def safe_name(task_id: str) -> str:
     return f"{'-'.join(words)[:_LONGEST].rstrip('-') or 'task'}-{digest[:10]}"
 
 
-class Facts(Value):
-    """Only known keys of a task's metadata are taken: the others may hold anything, answers included."""
+class ManifestRow(Value):
+    """A task's public description. It takes only known metadata, since other keys may hold answers."""
 
     name: str
     id: str
@@ -51,7 +51,7 @@ class Facts(Value):
     original_in_image: bool
 
     @classmethod
-    def of(cls, task: Task, solution: str, original_in_image: bool) -> Facts:
+    def of(cls, task: Task, solution: str, original_in_image: bool) -> ManifestRow:
         data = task.metadata
         checked = data["validation"] if isinstance(data.get("validation"), dict) else {}
         source, repository = text_of(task.source), text_of(data.get("repository"))
