@@ -5,7 +5,8 @@ import random
 import pytest
 
 from soundproof import Attempt, Limits, Task
-from soundproof.credit.milestones import Milestones
+from soundproof.credit import PartialCredit
+from soundproof.credit.appraise import Appraiser
 
 DOUBLE = "def double : Nat → Nat\n  | 0 => 0\n  | n + 1 => double n + 2\n"
 MAIN = "theorem main (n : Nat) (hn : 0 < n) : double n % 2 = 0 ∧ n < double n"
@@ -27,11 +28,7 @@ HAVE = f"have key : ∀ n, double n = 2 * n := by\n    intro n\n    {BY[3:]}\n"
 
 @pytest.fixture(scope="module")
 def pay(grade):
-    """Milestones alone: the search for an equivalent statement would finish some of these proofs."""
-    payer = Milestones(cap=0.5)
-
-    def appraiser(trial, challenge, strict):
-        return payer.pay(trial, payer.state(trial, challenge), strict)
+    appraiser = Appraiser(PartialCredit())
 
     def pay(proof, challenge=CHALLENGE, milestones=MILESTONES, files=None, weights=None, **fields):
         listed = [
@@ -59,8 +56,8 @@ EARNS = {
     "turned round": (f"theorem t (n : Nat) : 2 * n = double n := {BY}", "closed three"),
     "a part": (f"theorem t (n : Nat) : 0 ≤ n ∧ double n = 2 * n := ⟨n.zero_le, {BY}⟩", "closed three"),
     "unfolded": (f"theorem t (n : Nat) : n ≥ 1 → n + 1 ≤ double n := {BY}", "grows"),
-    "other arithmetic": (f"theorem t (n : Nat) : n + n + 1 = 1 + double n := {BY}", "closed"),
-    "a hypothesis in other arithmetic": (f"theorem t (n : Nat) : n ≠ 0 → double n - n > 0 := {BY}", "grows"),
+    "other arithmetic": (f"theorem t (n : Nat) : n + n + 1 = 1 + double n := {BY}", "closed three"),
+    "a hypothesis in other arithmetic": (f"theorem t (n : Nat) : n ≠ 0 → double n ≥ 1 + n := {BY}", "grows"),
     "less than the milestone": (f"theorem t (n : Nat) : double n ≤ n * 2 := {BY}", ""),
     "errors around": (
         f"theorem a : 1 = := (\n{GROWS}theorem b : False := by simp\n{ADDS}theorem c (n",
@@ -97,6 +94,11 @@ EARNS = {
         "theorem z (n : Nat) : n + 0 = n := rfl\ntheorem d : double 0 = 0 := rfl\n"
         "theorem e (n : Nat) : double n = double n := rfl\ntheorem f (p : Prop) (h : False) : p := h.elim",
         "",
+    ),
+    "a step inside a finished lemma": (f"theorem t : True := by\n  {HAVE}  trivial", "closed three"),
+    "a goal beside a failed one": (
+        "theorem t : False ∧ double 3 = 6 := by\n  constructor\n  all_goals\n    decide",
+        "three",
     ),
     "nothing relevant": (f"{OPEN}  simp [double]", ""),
     "sorry beneath": (f"theorem gap : False := sorry\n{CLOSED.replace(BY, 'gap.elim')}", ""),
@@ -150,13 +152,35 @@ def test_arithmetic_lends_no_proof_of_its_own(pay):
     milestones = {
         "easy": "(n : Nat) : double n + 1 = 1 + double n",
         "linear": "(n : Nat) (h : n < 3) : n < 5",
-        "divides": "(n : Nat) (h : double n % 3 = 0) : ∃ k, n = 3 * k",
+        "moved": "(n : Nat) (h : double n < n) : double n + 1 ≤ n",
+        "positive": "(n : Nat) : 0 < double n + 1",
+        "unfolds": "(n : Nat) : double (n + 1) ≤ double n + 2",
+        "turned": "(a b : Nat) : double a = b ↔ b = double a",
+        "instance": ": Nonempty (List Nat)",
     }
     trivial = "theorem e (n : Nat) : double n = double n := rfl\ntheorem i (p : Prop) (h : p) : p := h\n"
     trivial += "theorem l (a b : Nat) (h : a + 1 < b) : a < b := by omega\n"
+    trivial += "theorem r (n : Nat) : double n ≤ double n := Nat.le_refl _\n"
+    trivial += "theorem s (n : Nat) (h : double n < n) : double n < n := h\n"
+    trivial += "theorem z (n : Nat) : 0 ≤ double n := Nat.zero_le _\n"
+    trivial += "theorem q (a b : Nat) (h : a = b) : a = b := h\n"
+    trivial += "theorem n {α} [Inhabited α] : Nonempty α := ⟨default⟩\n"
     assert earned(pay(trivial, milestones=milestones)) == ""
-    proof = f"{CLOSED}theorem t (n : Nat) (h : 3 ∣ double n) : 3 ∣ n := by rw [mine] at h; omega"
-    assert earned(pay(proof, milestones=milestones)) == "divides"
+
+
+@pytest.mark.parametrize("in_context", [False, True])
+@pytest.mark.parametrize(
+    "proof", ["by sorry", "theorem copy : type_of% @mine := mine", "theorem six : double 3 = 6 := rfl"]
+)
+def test_what_the_task_gives_earns_nothing(pay, proof, in_context):
+    given, main = f"{DOUBLE}{CLOSED}", f"{MAIN} := sorry"
+    task = {"challenge": main, "context": given} if in_context else {"challenge": given + main}
+    assert earned(pay(proof, **task)) == ""
+
+
+def test_a_step_of_a_given_lemma_earns_nothing_and_other_work_does(pay):
+    challenge = f"{DOUBLE}theorem given : True := by\n  {HAVE}  trivial\n{MAIN} := sorry"
+    assert earned(pay(f"{GROWS}{OPEN}  sorry", challenge)) == "grows"
 
 
 @pytest.mark.parametrize("milestones", [{}, MILESTONES])
@@ -186,12 +210,12 @@ theorem bad : False := by simp"""
     assert (verdict.reward == 0.5) == (answer == 4)
 
 
-@pytest.mark.parametrize("proof", ["", "import Missing", CLOSED])
-def test_a_milestone_that_does_not_compile_breaks_the_task(pay, proof):
-    verdict = pay(proof, milestones={"fine": ": 1 < 2", "bad": ": secret = 1 + true"})
-    assert (verdict.reward, verdict.reason) == (None, "broken_task")
-    assert "milestone 2" in verdict.message
-    assert "secret" not in verdict.message
+@pytest.mark.parametrize(("proof", "reward"), [("", 0), ("import Missing", 0), (CLOSED, 0.5)])
+def test_a_milestone_that_does_not_compile_is_left_out(pay, proof, reward):
+    verdict = pay(proof, milestones={"bad": ": secret = 1 + true", "closed": MILESTONES["closed"]})
+    assert verdict.reward == reward
+    assert "milestone 1" in verdict.warnings[0]
+    assert "secret" not in verdict.model_dump_json()
 
 
 def test_a_context_and_its_namespace(pay):

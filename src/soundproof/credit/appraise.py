@@ -1,20 +1,187 @@
-"""A second look at an attempt that strict grading rejected."""
+"""Decides what an attempt earns after strict grading has rejected it."""
 
-from soundproof.credit.bridge import Bridge
-from soundproof.credit.milestones import Milestones
+import math
+import re
+import threading
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+
+from cachetools import LRUCache
+
+from soundproof.core.reason import Reason
+from soundproof.core.verdict import Earned
+from soundproof.credit.goals import PaidGoal, PaidGoals, paid_goals
+from soundproof.credit.search import Claim, Matcher, harvest, harvest_pieces, keeping_what_is_done, texts_of
 from soundproof.credit.settings import PartialCredit
-from soundproof.kernel.challenge import Challenge
+from soundproof.kernel.challenge import Challenge, Challenges
+from soundproof.kernel.judge import Accepted
 from soundproof.kernel.trial import Outcome, Trial
+from soundproof.lean.pool import Warm
+from soundproof.lean.report import EMPTY_HAND_OVER
+from soundproof.lean.sandbox import MB
+from soundproof.lean.usage import OverLimit
+from soundproof.text.lean import split_header
+
+# The attempt compiles, and states something other than the challenge does.
+_RESTATED = (Reason.MISSING_THEOREM, Reason.STATEMENT_MISMATCH, Reason.DEFINITION_MISMATCH)
+# A whole proof may lie beside the fault. With any other reason, the targets themselves were judged.
+_BESIDE_A_PROOF = (*_RESTATED, Reason.COMPILE_ERROR, Reason.RESOURCE_LIMIT, Reason.KERNEL_REJECTED)
+_DENIAL = re.compile(r"[¬≠∃]|\b(?:Not|Ne|Exists|False)\b")
+_CLAIMS_PER_GOAL = 4
+_MAX_LABEL = 200
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What the search finds in the task's own text, with no attempt. An attempt is not paid for that."""
+
+    given: frozenset[str | None]
+    """The theorems that it proves, and `None` if it disproves the challenge."""
+    negations: bytes = b""
+    """The challenge's negations, as stated by a process that has seen no attempt."""
 
 
 class Appraiser:
-    """One for each engine. Safe to call from many threads."""
+    """Pays for milestones, equivalent statements and disproofs. It is safe to call from many threads."""
 
     def __init__(self, settings: PartialCredit) -> None:
-        self._bridge = Bridge(settings.disproof_reward)
-        self._milestones = Milestones(settings.cap)
+        self._settings = settings
+        self._challenges: Challenges | None = None
+        self._baselines: LRUCache[str, Baseline] = LRUCache(64 * MB, lambda each: len(each.negations) + 1024)
+        self._lock = threading.Lock()
 
     def __call__(self, trial: Trial, challenge: Challenge, strict: Outcome) -> Outcome:
-        """Raises `Died` if a worker is lost, and `BrokenTask`."""
-        stated = self._milestones.state(trial, challenge)
-        return self._bridge(trial, challenge, strict) or self._milestones.pay(trial, stated, strict)
+        """Returns `strict` with what the attempt has earned. Raises `Died` if a worker is lost."""
+        with self._lock:
+            self._challenges = challenges = self._challenges or Challenges(trial.pool)
+        goals = paid_goals(challenges, trial, challenge)
+        best = strict = replace(strict, warnings=strict.warnings + goals.warnings)
+        denies = bool(_DENIAL.search(trial.proof))
+        if not (goals.has_shares or denies or strict.reason in _BESIDE_A_PROOF):
+            return strict
+        header, texts = texts_of(trial, goals.challenge, strict)
+        with ExitStack() as leases:
+            if not (texts and (parents := trial.parents(leases, goals.challenge, header))):
+                return strict
+            provers, judges = parents
+            for text in texts:
+                with trial.pool.child(provers, trial.limits, trial.cancelled) as prover:
+                    facts = harvest(prover, text, trial.limits, past_failures=goals.has_shares)
+                search = CreditSearch(self, trial, goals, judges)
+                search.run(facts, disprove=denies)
+                outcome = self._outcome(search, strict)
+                if search.is_whole or search.disproved:
+                    return outcome
+                best = max(best, outcome, key=lambda each: each.reward)
+        return best
+
+    def baseline(self, trial: Trial, goals: PaidGoals) -> Baseline:
+        """Searches the challenge itself, once for each task."""
+        key = trial.task.digest()
+        with self._lock:
+            found = self._baselines.get(key)
+        if found is None:
+            found = _search_challenge(trial, goals)
+            with self._lock:
+                self._baselines[key] = found
+        return found
+
+    def _outcome(self, search: "CreditSearch", strict: Outcome) -> Outcome:
+        if search.is_whole and strict.reason in _RESTATED:
+            message = "the challenge's statement follows from the attempt's own version of it"
+            return replace(strict, reason=Reason.EQUIVALENT, message=message, reward=1)
+        if not search.disproved:
+            share, earned = search.shares()
+            return replace(strict, reward=self._settings.cap * share, milestones=earned)
+        warning = f"task {search.trial.task.id}: its statement is false; an attempt proves the negation"
+        return replace(
+            strict,
+            reason=Reason.DISPROVED,
+            message="the attempt proves that the challenge's statement is false",
+            reward=self._settings.disproof_reward,
+            warnings=(*strict.warnings, warning),
+        )
+
+
+@dataclass
+class CreditSearch:
+    """The search of one harvest, with the claims that the judge has accepted."""
+
+    appraiser: Appraiser
+    trial: Trial
+    goals: PaidGoals
+    judges: Warm
+    proved: dict[PaidGoal, Claim] = field(default_factory=dict)
+    disproved: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.goals.targets) and all(goal in self.proved for goal in self.goals.targets)
+
+    def run(self, facts: bytes, *, disprove: bool) -> None:
+        if facts == EMPTY_HAND_OVER:
+            return
+        trial = self.trial
+        with keeping_what_is_done(), trial.pool.child(self.judges, trial.limits, trial.cancelled) as process:
+            matcher = Matcher(process, self.goals.challenge, facts)
+            for goal in self.goals.targets + self.goals.milestones:
+                if claim := self._accepted_claim(matcher, goal.theorem):
+                    self.proved[goal] = claim
+                if self.is_whole:
+                    return
+            self.disproved = disprove and bool(self._accepted_claim(matcher, None))
+
+    def shares(self) -> tuple[float, tuple[Earned, ...]]:
+        """Returns the share of the total weight that is proved, and each goal's part in it."""
+        weights = {goal: goal.weight for goal in self.goals.milestones + self.goals.targets}
+        if self.is_whole:
+            weights = dict.fromkeys(self.goals.targets, 1)
+        # Scaled first, so that huge weights cannot overflow.
+        largest = max(weights.values(), default=0)
+        weights = {goal: weight / largest for goal, weight in weights.items() if weight}
+        total = math.fsum(weights.values())
+        paid = [goal for goal in weights if goal in self.proved]
+        labels = {goal: ", ".join(dict.fromkeys(self.proved[goal].facts.values())) for goal in paid}
+        earned = (Earned(name=g.name, share=weights[g] / total, by=labels[g][:_MAX_LABEL]) for g in paid)
+        return math.fsum(weights[goal] for goal in paid) / total if paid else 0, tuple(earned)
+
+    def _accepted_claim(self, matcher: Matcher, theorem: str | None) -> Claim | None:
+        """Tries several claims, since one that the judge refuses must not hide a sound one behind it."""
+        refused: list[str] = []
+        for _ in range(_CLAIMS_PER_GOAL):
+            claim, question = matcher.claim(theorem, refused), self.goals.challenge
+            if not claim.facts:
+                break
+            # A target that the attempt proves under its own name is the attempt's work, however easy it was.
+            if theorem not in question.theorems or [*claim.facts.values()] != [theorem]:
+                baseline = self.appraiser.baseline(self.trial, self.goals)
+                if theorem in baseline.given:
+                    break
+                if theorem is None:
+                    question = replace(question, hand_over=baseline.negations, theorems=(), holes=())
+            with keeping_what_is_done():
+                if isinstance(
+                    self.trial.rule(question, self.judges, claim.hand_over, claim.theorem), Accepted
+                ):
+                    return claim
+            refused += claim.facts
+        return None
+
+
+def _search_challenge(trial: Trial, goals: PaidGoals) -> Baseline:
+    """A search that does not finish counts everything as given."""
+    challenge, text = goals.challenge, split_header(trial.task.challenge or "")[1]
+    theorems = [goal.theorem for goal in goals.targets + goals.milestones]
+    with ExitStack() as leases:
+        start = challenge.start
+        provers = trial.lease(leases, challenge, start, start.header)
+        judges = trial.lease_judges(leases, challenge, start.header)
+        try:
+            with trial.pool.child(provers, challenge.limits, trial.cancelled) as prover:
+                facts = b"".join(harvest_pieces(prover, text, challenge.limits, past_failures=True))
+            with trial.pool.child(judges, challenge.limits, trial.cancelled) as process:
+                matcher = Matcher(process, challenge, facts + EMPTY_HAND_OVER, baseline=True)
+                claims = {theorem: matcher.claim(theorem) for theorem in (*theorems, None)}
+        except OverLimit:
+            return Baseline(frozenset((*theorems, None)))
+    return Baseline(frozenset(name for name, claim in claims.items() if claim.facts), claims[None].hand_over)

@@ -60,7 +60,7 @@ def typeOf (challenge : Command.State) (statement : String) : IO (Option Expr) :
   return (pieces.flatMap (·.theorems))[0]?.bind (env.find? ·.name) |>.map (·.type) |>.filter (!·.hasSorry)
 
 def Scene.commandsOf (scene : Scene) (constants : Array Name) : Array Nat :=
-  let owned := NameSet.ofList (scene.pieces.toList.flatMap (·.owned))
+  let owned := (scene.pieces.toList.flatMap (·.owned)).foldl NameSet.insert {}
   let found := reach scene.base (kernelEnv scene.reference) owned.contains constants
   (Array.range scene.pieces.size).filter (scene.pieces[·]?.any (·.owned.any found.contains))
 

@@ -45,11 +45,28 @@ partial def keepable (taken : Name → Bool) (fresh : Name) (command : Syntax) :
     command.setArg 1 (decl.setArg 1 (decl[1].setArg 0 (mkIdentFrom decl[1] (decl[1][0].getId ++ fresh))))
   else command
 
-unsafe def harvest (state : Command.State) : IO Unit := do
-  let mut lines := ((← receiveText).splitOn "\n").toArray
+structure Earlier where
+  done : List Done := []
+  failure : Option (String × Position) := none
+
+structure HarvestRequest where
+  text : String
+  /-- Whether the steps after a failed one could earn anything. -/
+  pastFailures : Bool
+  /-- Leave the checking of theorems to the judge. -/
+  deferKernel : Bool
+  deriving FromJson
+
+/-- `earlier` is what this process has compiled already. Those commands are not run again, nor is the tactic at
+which that stopped. -/
+unsafe def harvest (state : Command.State) (earlier : Earlier) : IO Unit := do
+  let request ← receiveJson HarvestRequest
+  let mut lines := (request.text.splitOn "\n").toArray
   let stream : Stream := { base := kernelEnv state.env, state := ← IO.mkRef {}, alive := ← IO.mkRef #[] }
   let current ← IO.mkRef none
-  let mut state := { state with env := withSteps state.env current }
+  let failedAt := (earlier.failure.filter (·.1 == request.text)).map (·.2)
+  let mut state := state
+  let mut done := earlier.done
   let mut input := inputOf lines
   let mut parser : Parser.ModuleParserState := {}
   let mut serial := 0
@@ -57,34 +74,49 @@ unsafe def harvest (state : Command.State) : IO Unit := do
     serial := serial + 1
     let (before, scope) := (state.env, state.scopes.head!)
     let keep := keepable (fun name => before.contains (scope.currNamespace ++ name)) (Name.appendIndexAfter `example serial)
-    if isTheorem (keep (parseAt input state parser).1) && (badLine input state parser).isSome then
+    let mut parsed := parseAt input state parser
+    if isTheorem (keep parsed.1) && (badLine input state parser).isSome then
       lines := repair lines state parser
       input := inputOf lines
-    let (command, next, _) := parseAt input state parser
-    if command.isOfKind ``Parser.Command.eoi || command.isOfKind ``Parser.Command.exit then break
-    let command := keep command
+      parsed := parseAt input state parser
+    let (written, next, _) := parsed
+    if written.isOfKind ``Parser.Command.eoi || written.isOfKind ``Parser.Command.exit then break
+    let command := keep written
+    let placeOf (stx : Syntax) := input.fileMap.toPosition (stx.getPos?.getD parser.pos)
+    let same := done.head?.filter (·.standsFor written (placeOf written) request.deferKernel)
+    done := if same.isSome then done.drop 1 else []
     let owner := (command.find? (·.isOfKind ``Parser.Command.declId)).elim .anonymous (·[0].getId)
     let emit label levelParams type value := do
       let name := Name.num (.str `_step s!"{label} of {owner}") (← stream.alive.get).size
       stream.write (kernelEnv before) [] (some (.thmDecl { name, levelParams, type, value }))
-    let recorder : Recorder := { before, emit, finished := ← IO.mkRef #[], watched := ← IO.mkRef #[] }
-    current.set (some recorder)
-    let marked := if isTheorem command then markSteps command else command
-    let run := Frontend.runCommandElabM (withLogging (Command.elabCommandTopLevel marked))
-    let result ← IO.FS.withIsolatedStreams <| EIO.toBaseIO <|
-      run.run { inputCtx := input } |>.run { commandState := state, parserState := next, cmdPos := parser.pos }
-    parser := next
-    let .ok (_, after) := result.2 | continue
-    state := (takeMessages after.commandState).2
-    let added := addedNames (kernelEnv before) (kernelEnv state.env)
-    stream.write (kernelEnv state.env) added none
-    -- A proof written as a term has no tactic steps.
+    let recorder : Recorder := {
+      before, emit, finished := ← IO.mkRef #[], watched := ← IO.mkRef #[]
+      pastFailures := request.pastFailures, failed := ← IO.mkRef false }
+    let after ← match same.filter fun _ => command.structEq written with
+      | some same => pure same.after
+      | none => do
+        current.set (some recorder)
+        let plain := withLogging <| Command.elabCommandTopLevel <|
+          if isTheorem command then markSteps (fun tactic => failedAt == some (placeOf tactic)) command else command
+        let run := Frontend.runCommandElabM <| if request.deferKernel && isTheorem command then
+          Command.withScope (fun scope => { scope with opts := debug.skipKernelTC.set scope.opts true }) plain
+        else plain
+        let commandState := { state with env := withSteps before current }
+        let result ← IO.FS.withIsolatedStreams <| EIO.toBaseIO <|
+          run.run { inputCtx := input } |>.run { commandState, parserState := next, cmdPos := parser.pos }
+        pure (result.2.toOption.elim state fun (_, after) => (takeMessages after.commandState).2)
+    let added := addedNames (kernelEnv before) (kernelEnv after.env)
+    stream.write (kernelEnv after.env) added none
+    -- The steps of a proof whose tactics were not run one by one are read from its term.
+    let deep := (← recorder.finished.get).isEmpty
     for name in added do
-      if let some (.thmInfo { value, .. }) := state.env.find? name then
-        if value.hasSorry then runFeedback state.env () (recorder.scan value)
+      if let (some (.thmInfo { value, .. }), false) := (after.env.find? name, name.isInternalDetail && !isPrivateName name) then
+        runFeedback after.env () (recorder.scan deep value)
+    parser := next
+    state := same.elim after (·.after)
   send .empty
 
 end Worker.Milestones
 
 unsafe def Role.harvest (_header state : Lean.Elab.Command.State) : IO Unit :=
-  Worker.Milestones.harvest state
+  Worker.Milestones.harvest state {}

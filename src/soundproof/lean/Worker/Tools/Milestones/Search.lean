@@ -1,11 +1,11 @@
 import Worker.Sandbox.Channel
 import Worker.Prover.Encode
 import Worker.Judge.Claim
-import Worker.Judge.Inspect
-import Worker.Tools.Milestones.Arithmetic
+import Worker.Tools.Milestones.Match
+import Worker.Tools.Milestones.Negation
 
 /-!
-Looks for each milestone in a harvest, and writes a hand-over for the judge when it finds one.
+Looks for each goal among the facts of a harvest, and writes a hand-over for the judge when it finds one.
 This process reads the attempt only as data, so the attempt cannot learn milestones or answers from it.
 It is not trusted either: the judge decides each claim.
 -/
@@ -15,15 +15,31 @@ open Lean Meta
 namespace Worker.Milestones
 
 structure Job where
+  theorems : Array String
   holes : Array String
   axioms : Array String
+  /-- The harvest is of the challenge itself, to learn what the task gives away. The context's theorems are then
+  facts too, and the hand-over for a disproof states the negations, for the judge to compare claims with. -/
+  baseline : Bool
   deriving FromJson
 
-/-- One request: a theorem of the challenge, and the facts whose claim to it the judge has refused. -/
-structure Wanted where
-  goal : String
+structure Request where
+  /-- A theorem of the challenge, or none to look for a disproof. -/
+  goal : Option String
+  /-- The facts whose claim the judge has refused. -/
   avoid : Array String
   deriving FromJson
+
+structure Reply where
+  /-- The theorem or negation that is claimed. -/
+  claim : String := ""
+  /-- The facts used, each with its label for a verdict. There are none if nothing was found. -/
+  used : Array (String × String) := #[]
+  deriving ToJson
+
+structure Fact extends ConstantVal where
+  /-- The statement after `unfold`. -/
+  unfolded : Expr
 
 def label : Name → String
   | .num (.str `_step text) _ => text
@@ -63,43 +79,103 @@ def tainted (file : File) (axioms : Array String) : MetaM NameHashSet := do
 def inCommonForm (case : Case) (inChallenge unfoldInstances : Bool) (e : Expr) : IO (Option Expr) :=
   return (← (commonForm inChallenge e |>.run case |>.run' { unfoldInstances }).run).toOption
 
-def factsOf (imports : Environment) (case : Case) (job : Job) : MetaM (Array Fact) := do
+/-- What each definition met so far unfolds to, and the recursive ones among them with their values. -/
+abbrev Unfoldings := IO.Ref (Std.HashMap Name Expr × Array (Name × Expr))
+
+/-- Unfolds the definitions of the attempt's file, which has the challenge's too, and evaluates nothing. A
+recursive one stays, under one name for all that have the same value. -/
+partial def unfold (case : Case) (memo : Unfoldings) (e : Expr) : MetaM Expr :=
+  Core.transform e (post := fun e => return .done e.headBeta) fun e => do
+    let .const name levels := e | return .continue
+    let some (.defnDecl { value, levelParams, .. }) := case.attempt.byName[name]? | return .continue
+    unless (← memo.get).1.contains name do
+      let remember (e : Expr) : MetaM Unit := memo.modify fun (known, recursive) => (known.insert name e, recursive)
+      let under (name : Name) := Expr.const name (levelParams.map .param)
+      -- A forged file may be cyclic.
+      remember (under name)
+      let value ← unfold case memo ((← inCommonForm case false false value).getD value)
+      if (constantsIn [value]).all (!isRecursor ·) then remember value
+      else if let some (twin, _) := (← memo.get).2.find? (·.2 == value) then remember (under twin)
+      else memo.modify fun (known, recursive) => (known, recursive.push (name, value))
+    return .done (((← memo.get).1.getD name e).instantiateLevelParams levelParams levels)
+where
+  isRecursor : Name → Bool
+    | .str _ last => ["brecOn", "rec", "fix"].contains last || last.startsWith "brecOn_" || last.startsWith "rec_"
+    | _ => false
+
+def factsOf (case : Case) (job : Job) (memo : Unfoldings) (context : File) : MetaM (Array Fact) := do
   let tainted ← tainted case.attempt job.axioms
   let mut facts := #[]
-  for decl in case.attempt.declarations do
-    let { names := [name], levelParams, terms := [type, _], .. } := partsOf decl | continue
+  for decl in case.attempt.declarations ++ if job.baseline then context.declarations else #[] do
+    let { names := [name], levelParams, terms := type :: _, .. } := partsOf decl | continue
     -- What Lean declares by itself, such as a definition's equations, is no work of the attempt's.
-    let isStep := name.getRoot == `_step
     let generated := isGenerated name || (← getEnv).contains name.getPrefix && isAutomatic name
-    if tainted.contains name || generated && !isStep then continue
-    -- Nor is a lemma that the challenge gives with its proof.
-    if (case.challengeNames[userName name]?.bind case.challenge.find?).any (!isOpen ·) then continue
-    unless (← attempt do return some (← isProp type)) == some true do continue
-    let some type ← inCommonForm case false false type | continue
-    facts := facts.push { name, levels := levelParams, type, subjects := (constantsIn [type]).filter (!imports.contains ·) }
+    if tainted.contains name || generated && name.getRoot != `_step then continue
+    if decl matches .axiomDecl _ && !job.baseline then continue
+    let fact ← attempt do
+      unless ← isProp type do return none
+      let some type ← inCommonForm case false false type | return none
+      return some { name, levelParams, type, unfolded := ← unfold case memo type : Fact }
+    facts := facts ++ fact.toArray
   -- Names that the author chose make the best account of what earned a milestone.
   let rank (fact : Fact) := if fact.name.getRoot != `_step then 0 else if (label fact.name).startsWith "step" then 1 else 2
   return #[0, 1, 2].flatMap fun wanted => facts.filter (rank · == wanted)
 where
-  isOpen (decl : Declaration) := leftAsSorry case.challenge decl
   isAutomatic : Name → Bool
-    | .str _ last => last.startsWith "eq_" || last.startsWith "induct" || last == "fun_cases" || last == "congr_simp"
+    | .str _ last => last == "eq_def" || last == "eq_unfold" || last.startsWith "induct_" ||
+        last.startsWith "eq_" && (last.toList.drop 3).all (·.isDigit) || ["induct", "fun_cases", "congr_simp"].contains last
     | _ => false
 
-/-- The facts used and a hand-over, if `wanted` follows from `facts`. -/
-unsafe def claim (case : Case) (job : Job) (facts : Array Fact) (wanted : Wanted) :
-    MetaM (Option (Array Name × ByteArray)) := do
-  let some (.thmDecl stated) := case.challengeNames[wanted.goal.toName]?.bind case.challenge.find? | return none
+/-- A proof of `goal` by `method`, first from the facts as they are written and then from them in other words. -/
+def proveBy (method : Search → Expr → MetaM (Option Expr)) (unfolded : MetaM Expr) (facts : Array Fact) (goal : Expr) :
+    MetaM (Option Expr) := do
+  let found ← [false, true].findSomeM? fun reworded => do
+    let instantiated (fact : Fact) : MetaM Proved := do
+      let levels ← mkFreshLevelMVars fact.levelParams.length
+      let type := if reworded then fact.unfolded else fact.type
+      return (mkConst fact.name levels, type.instantiateLevelParams fact.levelParams levels)
+    method { facts := facts.map instantiated, reworded } (← if reworded then unfolded else pure goal)
+  -- A universe that nothing fixes may be any.
+  found.mapM fun proof => return (← instantiateMVars proof).replaceLevel fun level => if level.isMVar then some .zero else none
+
+/-- The challenge's statement in the attempt's names, if the attempt has all that it mentions. -/
+def inAttempt (case : Case) (type : Expr) : MetaM (Option Expr) := do
   let env ← getEnv
-  let facts := facts.filter (!wanted.avoid.contains ·.name.toString)
-  let forms ← [false, true].filterMapM (inCommonForm case true · stated.type)
-  let some type := forms.find? fun form => (constantsIn [form]).all env.contains | return none
-  let some value ← Search.derive { facts } type | return none
-  let decl := Declaration.thmDecl { name := claimName, levelParams := stated.levelParams, type, value }
-  let .ok claimed := addToKernel (kernelEnv env) decl (check := false) | return none
-  let holes := job.holes.toList.filterMap (case.attemptNames[·.toName]?)
-  let used := (constantsIn [value]).filter fun name => facts.any (·.name == name)
-  return some (used, (← encode case.library claimed (claimName :: holes)).1)
+  return (← [false, true].filterMapM (inCommonForm case true · type)).find? fun form => (constantsIn [form]).all env.contains
+
+unsafe def answer (case : Case) (job : Job) (memo : Unfoldings) (facts : Array Fact) (request : Request) :
+    MetaM (Reply × ByteArray) := do
+  let facts := facts.filter (!request.avoid.contains ·.name.toString)
+  let stated (name : String) : Option ConstantVal := do
+    let .thmDecl v ← case.challengeNames[name.toName]?.bind case.challenge.find? | none
+    return v.toConstantVal
+  let handOver (theorems : List TheoremVal) : MetaM ByteArray := do
+    let env ← theorems.foldlM (init := kernelEnv (← getEnv)) fun env v =>
+      (addToKernel env (.thmDecl v) (check := false)).toOption.elim failure pure
+    let holes := job.holes.toList.filterMap (case.attemptNames[·.toName]?)
+    return (← encode case.library env (theorems.map (·.name) ++ holes)).1
+  let claiming (claim : String) (levelParams : List Name) (type value : Expr) : MetaM (Reply × ByteArray) := do
+    let used := (constantsIn [value]).filter fun name => facts.any (·.name == name)
+    return ({ claim, used := used.map fun name => (name.toString, label name) },
+      ← handOver [{ name := claimName, levelParams, type, value }])
+  if let some name := request.goal then
+    let some { levelParams, type, .. } := stated name | failure
+    let some type ← inAttempt case type | failure
+    let levels := levelParams.map Level.param
+    let same := facts.filter fun fact =>
+      fact.levelParams.length == levels.length && fact.type.instantiateLevelParams fact.levelParams levels == type
+    let identical : Option Fact := same.find? (fun (fact : Fact) => userName fact.name == name.toName) <|> same[0]?
+    let some value ← identical.elim (proveBy (·.derive ·) (unfold case memo type) facts type)
+      (fun fact => pure (some (mkConst fact.name levels))) | failure
+    return ← claiming name levelParams type value
+  let types ← (negations case.challenge.find? (job.theorems.filterMap stated) case.targets).filterMapM (inAttempt case)
+  let numbered := (List.range types.length).map negationName |>.zip types
+  let declared := facts.filter (·.name.getRoot != `_step)
+  let (reply, proof) := Option.getD (dflt := ({}, .empty)) <| ← numbered.findSomeM? fun (name, type) => do
+    (← proveBy Search.refute (unfold case memo type) declared type).mapM (claiming name.toString [] type)
+  unless job.baseline do return (reply, proof)
+  return (reply, ← handOver (← numbered.mapM fun (name, type) =>
+    return { name, levelParams := [], type, value := ← mkSorry type false }))
 
 /-- Reads the job and the hand-overs of the context, the challenge and the harvest, then answers requests. -/
 unsafe def search (imports : Environment) : IO Unit := do
@@ -113,12 +189,12 @@ unsafe def search (imports : Environment) : IO Unit := do
     load attempt
     let holes := job.holes.filterMap (challenge.byUserName[·.toName]?)
     let case : Case := { library, challenge, attempt, targets := holes }
-    let facts ← factsOf imports case job
+    let memo : Unfoldings ← IO.mkRef ({}, #[])
+    let facts ← factsOf case job memo context
     repeat
-      let wanted ← receiveJson Wanted
-      let found ← tryCatchRuntimeEx (claim case job facts wanted) fun _ => pure none
-      let (used, handOver) := found.getD (#[], .empty)
-      sendJson (used.map fun name => (name.toString, label name))
+      let request ← receiveJson Request
+      let (reply, handOver) ← tryCatchRuntimeEx (answer case job memo facts request) fun _ => pure ({}, .empty)
+      sendJson reply
       send handOver
   discard <| serve.toIO { fileName := "", fileMap := default, maxHeartbeats := 0, options := maxHeartbeats.set {} 0 }
     { env := imports }

@@ -19,7 +19,11 @@ structure Recorder where
   finished : IO.Ref (Array Step)
   /-- Goals that count as steps once they are closed. -/
   watched : IO.Ref (Array MVarId)
+  /-- Whether the steps after a failed one are run. -/
+  pastFailures : Bool
+  failed : IO.Ref Bool
 
+/-- Replaces the constants that `now` adds to `before` by their values. -/
 partial def inlineNew (before now : Environment) (e : Expr) : Expr :=
   e.replace fun
     | .const name levels => if before.contains name then none else
@@ -114,23 +118,33 @@ def Recorder.record (recorder : Recorder) (name : Name) (type proof : Expr) : Me
   if full.proof != proof then recorder.publish label full
   recorder.finished.set (known ++ conjuncts step)
 
-/-- Records the `have`s of an unfinished term, and whatever it passes to a goal or takes apart. -/
-partial def Recorder.scan (recorder : Recorder) (e : Expr) : MetaM Unit := do
-  unless e.hasSorry || e.hasExprMVar do return
-  match e with
-  | .mdata _ inner => recorder.scan inner
-  | .lam name type body info => withLocalDecl name info type fun x => recorder.scan (body.instantiate1 x)
-  | .letE name type value body _ =>
+def isUnfinished (e : Expr) : Bool := e.hasSorry || e.hasExprMVar
+
+/-- Records the `have`s of an unfinished term, and whatever it passes to a goal or takes apart. With `deep` it also
+records the `have`s inside finished terms. -/
+partial def Recorder.scan (recorder : Recorder) (deep : Bool) (e : Expr) : MetaM Unit := do
+  let isHave (e : Expr) := e.isLet && !e.letName!.hasMacroScopes || e.isAppOfArity `letFun 4
+  unless isUnfinished e || deep && (e.find? isHave).isSome do return
+  let scan := recorder.scan deep
+  let step (name : Name) (type value body : Expr) : MetaM Unit := do
+    scan value
     recorder.record name type value
-    recorder.scan value
-    if ← isProp type then withLocalDeclD name type fun x => recorder.scan (body.instantiate1 x)
-    else recorder.scan (body.instantiate1 value)
+    if ← isProp type then withLocalDeclD name type fun x => scan (body.instantiate1 x)
+    else scan (body.instantiate1 value)
+  match e with
+  | .mdata _ inner => scan inner
+  | .lam name type body info => withLocalDecl name info type fun x => scan (body.instantiate1 x)
+  | .letE name type value body _ => step name type value body
+  -- Older versions of Lean write `have` like this.
+  | .app (.app (.app (.app (.const `letFun _) _) _) value) (.lam name type body _) => step name type value body
   | .app .. =>
     if e.isAppOf ``sorryAx then return
-    recorder.scan e.getAppFn
+    scan e.getAppFn
+    let unfinished := isUnfinished e
     for argument in e.getAppArgs do
-      if argument.hasSorry || argument.hasExprMVar then recorder.scan argument
-      else if ← isProof argument then recorder.record .anonymous (← inferType argument) argument
+      scan argument
+      if unfinished && !isUnfinished argument then
+        if ← isProof argument then recorder.record .anonymous (← inferType argument) argument
   | _ => pure ()
 
 /-- Bookkeeping must neither fail a proof nor count against its heartbeats' limit. -/
@@ -148,16 +162,21 @@ def spoilGoal : TacticM Unit := do
 
 def stepKind : Name := `Worker.Milestones.step
 
-/-- `stx` holds a tactic and says whether it is the first of its block, and whether more follow. -/
+/-- `stx` holds a tactic and says whether it is the first of its block, whether more follow, and whether it is
+known to fail. -/
 def Recorder.runStep (recorder : Recorder) : Tactic := fun stx => do
   let before ← getUnsolvedGoals
+  if !recorder.pastFailures && (← recorder.failed.get) then return ← before.forM (admitGoal ·)
   if stx[1].isAtom then recorder.watched.modify (· ++ before.take 1)
   let saved ← Tactic.saveState
-  withCurrHeartbeats <| tryCatchRuntimeEx (evalTactic stx[0]) fun _ => do saved.restore; spoilGoal
+  withCurrHeartbeats <| tryCatchRuntimeEx (if stx[3].isAtom then failure else evalTactic stx[0]) fun _ => do
+    saved.restore
+    recorder.failed.modify (· || !before.isEmpty)
+    spoilGoal
   let after ← getUnsolvedGoals
   if after.length > before.length then recorder.watched.modify (· ++ after)
   if let goal :: _ := before then
-    quietly <| goal.withContext do recorder.scan (← instantiateMVars (.mvar goal))
+    quietly <| goal.withContext do recorder.scan false (← instantiateMVars (.mvar goal))
     -- A `sorry` has closed the goal, so the steps that follow get a copy of it.
     if after.isEmpty && stx[2].isAtom && (← instantiateMVars (.mvar goal)).hasSorry then
       goal.withContext do setGoals [(← mkFreshExprSyntheticOpaqueMVar (← goal.getType)).mvarId!]
@@ -171,16 +190,20 @@ def Recorder.runStep (recorder : Recorder) : Tactic := fun stx => do
 def backtracking : List String :=
   ["first", "try", "repeat", "repeat'", "repeat1'", "iterate", "any_goals", "solve", "fail_if_success", "success_if_fail_with_msg"]
 
-/-- Wraps each tactic of each block in a step. -/
-partial def markSteps (stx : Syntax) : Syntax :=
+/-- Wraps each tactic of each block in a step. `fails` tells the tactic that is known to fail. -/
+partial def markSteps (fails : Syntax → Bool) (stx : Syntax) : Syntax :=
   match stx with
   | .node info kind arguments =>
     if stx.isQuot || stx[0].isAtom && backtracking.contains stx[0].getAtomVal then stx else
-    let stx := Syntax.node info kind (arguments.map markSteps)
+    -- A tactic that fails on one goal may close the others.
+    let repeats := arguments.any fun each => each.isAtom && ["all_goals", "<;>"].contains each.getAtomVal
+    let stx := Syntax.node info kind (arguments.map (markSteps fun each => !repeats && fails each))
     let wrap (at' : Nat) := stx.setArg at' <| stx[at'].setArgs <| (Array.range stx[at'].getNumArgs).map fun i =>
       let tactic := stx[at'][i]
       let flag (holds : Bool) := if holds then mkAtom "" else mkNullNode
-      if i % 2 == 1 then tactic else mkNode stepKind #[tactic, flag (i == 0), flag (i + 2 < stx[at'].getNumArgs)]
+      let failing := fails tactic && (tactic.find? (·.isOfKind stepKind)).isNone
+      if i % 2 == 1 then tactic else
+        mkNode stepKind #[tactic, flag (i == 0), flag (i + 2 < stx[at'].getNumArgs), flag failing]
     if kind == ``Parser.Tactic.tacticSeq1Indented then wrap 0
     else if kind == ``Parser.Tactic.tacticSeqBracketed then wrap 1 else stx
   | _ => stx
@@ -190,8 +213,8 @@ def withSteps (env : Environment) (current : IO.Ref (Option Recorder)) : Environ
   let value : Tactic := fun stx => do
     if let some recorder ← current.get then recorder.runStep stx else evalTactic stx[0]
   -- Starting from a known entry keeps this free of fields that differ between versions.
-  match tacticElabAttribute.getEntries env ``Parser.Tactic.skip with
-  | known :: _ => tacticElabAttribute.ext.addEntry env { known with key := stepKind, value }
-  | [] => env
+  match tacticElabAttribute.getEntries env ``Parser.Tactic.skip, tacticElabAttribute.getEntries env stepKind with
+  | known :: _, [] => tacticElabAttribute.ext.addEntry env { known with key := stepKind, value }
+  | _, _ => env
 
 end Worker.Milestones

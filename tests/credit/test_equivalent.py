@@ -3,13 +3,12 @@
 import pytest
 
 from soundproof import Attempt, Engine, Task
-from soundproof.credit import PartialCredit, bridge
+from soundproof.credit import PartialCredit
 
 ODDS = "def odds : Nat → Nat\n  | 0 => 0\n  | n + 1 => odds n + (2 * n + 1)\n"
 OWN_ODDS = "def odds : Nat → Nat\n  | 0 => 0\n  | k + 1 => 1 + k * 2 + odds k\n"
 BY_INDUCTION = "by induction n <;> grind [odds]"
 GROWS = "theorem grows (f : Nat → Nat) (h : ∀ n, f n < f (n + 1)) (n : Nat) (p : 0 < n) : 0 < f n"
-EVEN = "inductive Ev : Nat → Prop\n  | zero : Ev 0\n  | step {n} : Ev n → Ev (n + 2)\n"
 FALSE = "def tri : Nat → Nat\n  | 0 => 0\n  | n + 1 => tri n + n + 1\n"
 CHALLENGES = {
     "odds": f"{ODDS}theorem t (n : Nat) : odds n = n * n := sorry",
@@ -18,7 +17,6 @@ CHALLENGES = {
     "two": f"{ODDS}theorem t (n : Nat) : odds n = n * n := sorry\n"
     "theorem u (n : Nat) : n < 2 * n + 1 := sorry",
     "grows": f"{GROWS} := sorry",
-    "even": f"{EVEN}theorem t (n : Nat) (h : Ev n) : n % 2 = 0 := sorry",
     "easy": "theorem t (a b : Nat) (h : a < b) : 2 * a + 1 < 2 * b := sorry",
     "hole": f"{ODDS}def form (n : Nat) : Nat := sorry\ntheorem t (n : Nat) : odds n = form n := sorry",
     "number": "def answer : Nat := sorry\ntheorem t : answer * answer % 100 = 69 := sorry",
@@ -48,17 +46,21 @@ DISPROOF = "theorem no : ¬ ∀ n, 2 < n → tri n < 3 * n := fun h => absurd (h
 
 EQUIVALENT = {
     "another name": ("odds", f"theorem mine (n : Nat) : odds n = n * n := {BY_INDUCTION}"),
-    "recursive definition under the same name": ("odds", OWN_VERSION),
+    "a renamed recursive definition": (
+        "odds",
+        f"{ODDS.replace('odds', 'sums')}"
+        "theorem t (n : Nat) : sums n = n * n := by induction n <;> grind [sums]",
+    ),
+    "a definition of its own": (
+        "odds",
+        "def Square (a b : Nat) := a = b * b\n"
+        f"theorem t (n : Nat) : Square (odds n) n := by unfold Square; exact {BY_INDUCTION}",
+    ),
     "another form": ("odds", f"theorem t (n : Nat) : n ^ 2 = odds n := {BY_INDUCTION}"),
     "reordered and respelled hypotheses": (
         "grows",
         "theorem grows (n : Nat) (p : n ≠ 0) (g : Nat → Nat) (h : ∀ n, g (n + 1) > g n) : g n > 0 := by\n"
         "  cases n with | zero => omega | succ k => have := h k; omega",
-    ),
-    "reordered rules": (
-        "even",
-        "inductive Ev : Nat → Prop\n  | more (n) : Ev n → Ev (n + 2)\n  | base : Ev 0\n"
-        "theorem t (n : Nat) (h : Ev n) : n % 2 = 0 := by induction h <;> omega",
     ),
     "filled hole": (
         "hole",
@@ -90,7 +92,7 @@ NOTHING = {
     "weaker conclusion": ("odds", f"theorem t (n : Nat) : odds n ≤ n * n := {BY_INDUCTION}"),
     "special case": (
         "odds",
-        f"theorem t (n : Nat) (_ : 0 < n) : odds n = n * n := by clear ‹0 < n›; exact {BY_INDUCTION}",
+        f"theorem t (n : Nat) : odds (n + 1) = (n + 1) * (n + 1) := {BY_INDUCTION}",
     ),
     "one conjunct, the other being easy": ("both", f"theorem t (n : Nat) : odds n = n * n := {BY_INDUCTION}"),
     "one target, the other being easy": ("two", f"theorem a (n : Nat) : odds n = n * n := {BY_INDUCTION}"),
@@ -105,9 +107,13 @@ NOTHING = {
         "def odds (n : Nat) : Nat := if n = 0 then 0 else n * n + 0 * odds (n - 1)\n"
         "theorem t (n : Nat) : ∃ k, odds n = k * k := ⟨n, by rw [odds]; split <;> simp_all⟩",
     ),
+    "another recursion under the same name": ("odds", OWN_VERSION),
     "sorry": ("odds", f"{OWN_ODDS}theorem t (n : Nat) : odds n = n * n := sorry"),
     "axiom": ("odds", "axiom a (n : Nat) : n * n = odds n\ntheorem mine (n : Nat) : n * n = odds n := a n"),
-    "an error elsewhere": ("odds", f"{OWN_VERSION}\nexample : False := by omega"),
+    "an error elsewhere": (
+        "odds",
+        f"theorem a (n : Nat) : odds n = n * n := {BY_INDUCTION}\nexample : False := by omega",
+    ),
     "the search solves it alone": ("easy", "theorem t (a b : Nat) (h : a < b) : a + 1 ≤ b := h"),
     "a filling with a trivial theorem": (
         "number",
@@ -166,20 +172,19 @@ def test_neither_equivalent_nor_disproved(engine, case):
     assert verdict.reason in (("compile_error",) if case == "an error elsewhere" else compiled), (
         verdict.message
     )
-    assert verdict.reward < 1
+    assert verdict.reward == {"an error elsewhere": 0.5, "one target, the other being easy": 0.25}.get(
+        case, 0
+    )
 
 
-def test_a_disproof_earns_its_setting_and_the_control_runs_once(monkeypatch):
-    readings, search = [], bridge._search
-    monkeypatch.setattr(bridge, "_search", lambda *args: readings.append(args[4]) or search(*args))
+def test_a_disproof_earns_its_setting():
     with Engine(TASKS, credit=PartialCredit(disproof_reward=0.25), workers=1) as engine:
         for case in ("negation", "pushed in"):
             verdict = grade(engine, *DISPROVED[case])
             assert (verdict.status, verdict.reward, verdict.reason) == ("partial", 0.25, "disproved")
-    assert [len(each) for each in readings] == [0, 1, 1]
 
 
 def test_strict_mode_pays_for_neither():
     with Engine(TASKS, workers=1) as engine:
-        verdicts = grade(engine, "odds", OWN_VERSION), grade(engine, "false", DISPROOF)
-    assert [(v.reward, v.reason) for v in verdicts] == [(0, "definition_mismatch"), (0, "missing_theorem")]
+        verdicts = grade(engine, *EQUIVALENT["another form"]), grade(engine, "false", DISPROOF)
+    assert [(v.reward, v.reason) for v in verdicts] == [(0, "statement_mismatch"), (0, "missing_theorem")]
