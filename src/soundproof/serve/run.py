@@ -1,4 +1,4 @@
-"""Putting the application on a socket."""
+"""Listening on a socket and serving an application there, for both the main and the validity server."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from soundproof.core.errors import InputError
+from soundproof.serve.connection import TimedConnection
 
 _OPEN_FILES = 65536
 # Longer than clients keep an idle connection, so that none sends on one that we are closing.
@@ -55,7 +56,7 @@ def run(
     """
     host, port = listener.getsockname()[:2]
 
-    class Server(uvicorn.Server):
+    class DrainingServer(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:
             await super().startup(sockets)
             ready(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
@@ -68,6 +69,7 @@ def run(
     _allow_many_connections()
     config = uvicorn.Config(
         app,
+        http=TimedConnection,
         ws="none",
         proxy_headers=False,
         log_level="warning",
@@ -77,11 +79,11 @@ def run(
     )
     # Uvicorn raises the signal again once it has drained.
     with suppress(KeyboardInterrupt):
-        Server(config).run([listener])
+        DrainingServer(config).run([listener])
 
 
 def _allow_many_connections() -> None:
-    """An episode holds up to three, and the usual limit is 1,024 files."""
+    """Raises the limit on open files, usually 1,024, since each episode may hold three connections."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
     if 0 <= soft < wanted:

@@ -77,15 +77,3 @@ def test_a_full_queue_refuses_while_health_answers():
             return sorted(each.status_code for each in await asyncio.gather(*asked))
 
     assert asyncio.run(run()) == [200, 200, 200, 429]
-
-
-def test_a_stalled_body_is_given_up():
-    async def stalled():
-        yield b"{"
-        await asyncio.Event().wait()
-
-    async def run():
-        async with client_of(list, body_seconds=0.01) as client:
-            return await client.post("/check", content=stalled())
-
-    assert asyncio.run(run()).status_code == 408

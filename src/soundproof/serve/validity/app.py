@@ -66,16 +66,14 @@ async def _body(request: Request, limits: ValidityServerLimits) -> bytes:
     if declared > limit and (declared > _DISCARDED_AT_MOST or "expect" in request.headers):
         raise HTTPException(413, too_large, {"Connection": "close"})
     try:
-        async with asyncio.timeout(limits.body_seconds):
-            async for chunk in request.stream():
-                size += len(chunk)
-                if size <= limit:
-                    kept += chunk
-                elif size - limit > _DISCARDED_AT_MOST:
-                    raise HTTPException(413, too_large, {"Connection": "close"})
-    except (TimeoutError, ClientDisconnect):
-        late = f"the body did not arrive within {limits.body_seconds:g} s"
-        raise HTTPException(408, late, {"Connection": "close"}) from None
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size <= limit:
+                kept += chunk
+            elif size - limit > _DISCARDED_AT_MOST:
+                raise HTTPException(413, too_large, {"Connection": "close"})
+    except ClientDisconnect:
+        raise HTTPException(499, "the client has gone") from None
     if size > limit:
         raise HTTPException(413, too_large)
     return bytes(kept)

@@ -11,4 +11,3 @@ class ValidityServerLimits:
     max_batch: int = 32
     max_queue: int = 512
     max_body_kb: int = 1024
-    body_seconds: float = 30
