@@ -7,9 +7,8 @@ import sys
 import time
 from contextlib import suppress
 
-import psutil
 import pytest
-from serving import eventually, write_tasks
+from serving import write_tasks
 from validity_serving import listening, send, small_model
 
 SECONDS = 0.5
@@ -112,9 +111,9 @@ def test_a_client_that_never_reads_loses_its_connection(server):
         client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
         client.settimeout(60)
         client.connect(("127.0.0.1", port))
-        own = client.getsockname()
-        with suppress(ConnectionError):
+        with pytest.raises(ConnectionError):
             client.sendall((head + b"Content-Length: %d\r\n\r\n%b" % (len(body), body)) * 12)
-        servers = psutil.Process().children()
-        eventually(lambda: all(each.raddr != own for one in servers for each in one.net_connections()))
+            for _ in range(600):
+                client.sendall(b"\r\n")
+                time.sleep(0.1)
     assert send(port, None, "GET", "/health")[0] == 200
