@@ -5,18 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from random import Random
-from typing import TYPE_CHECKING
 
 from soundproof.core.task import Task
 from soundproof.kernel.whole_file import USES_SORRY
 from soundproof.lab.validity.data.draft import EditableFile
+from soundproof.lab.validity.data.labels import LabelCache
 from soundproof.lab.validity.rows import LabelledFile
 
-if TYPE_CHECKING:
-    from soundproof.lab.validity.data.journal import LabelCache
 
-
-def prefix_tasks(rows: Iterable[LabelledFile], journal: LabelCache, seed: int) -> Iterator[Task]:
+def prefix_tasks(rows: Iterable[LabelledFile], labels: LabelCache, seed: int) -> Iterator[Task]:
     """One for each theorem with a proof of several steps. Lean confirms that the start has no error."""
     done = set()
     for row in rows:
@@ -29,7 +26,7 @@ def prefix_tasks(rows: Iterable[LabelledFile], journal: LabelCache, seed: int) -
         if not (cut := steps.pick(rf"\n{first[1]}(?=[a-z·])", Random(f"{seed} {row.theorem}"))):
             continue
         challenge = str(draft.proving(f"{draft.proof[: first.end() + cut.end()]}sorry"))
-        if journal.label(challenge).message == USES_SORRY:
+        if labels.label(challenge).message == USES_SORRY:
             done.add(row.theorem)
             about = {"prefix_of": row.theorem, "split": row.split}
             yield Task(

@@ -21,11 +21,12 @@ from soundproof.kernel.whole_file import Compiled
 from soundproof.lab.validity.data.dataset import Dataset
 from soundproof.lab.validity.data.draft import EditableFile
 from soundproof.lab.validity.data.grow import SeedRows, grow
-from soundproof.lab.validity.data.journal import LabelCache
+from soundproof.lab.validity.data.labels import LabelCache, StoredLabel
 from soundproof.lab.validity.data.mutants import Mutator
 from soundproof.lab.validity.data.prefixes import prefix_tasks
 from soundproof.lab.validity.data.seed import Seed, SeedSource
 from soundproof.lab.validity.rows import LabelledFile, LibraryDeclaration, library_beside, theorem_key
+from soundproof.rows.journal import Journal
 from soundproof.rows.write import is_parquet, replacing, write_values
 from soundproof.tasks.lean_outline import THEOREMS
 from soundproof.text.lean.commands import split_commands
@@ -72,10 +73,13 @@ def make_data(
     )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
-        with closing(LabelCache(log, project.fingerprint(), engine.compile)) as journal:
+        with Journal(log, StoredLabel) as journal:
+            unsandboxed = engine.kernel_grader().pool.mode == "none"
+            labels = LabelCache(journal, project.fingerprint() + " unsandboxed" * unsandboxed, engine.compile)
+            journal.sync()  # It marks `out` as ours, even if no label is ever stored.
             manifest.unlink(missing_ok=True)
             observer.begin(0, plan.rows or (None if plan.variants else len(seeds)))
-            with out.open("wb") as file, closing(_families(seeds, plan, journal, engine.workers)) as families:
+            with out.open("wb") as file, closing(_families(seeds, plan, labels, engine.workers)) as families:
                 for family in families:
                     for row in dataset.add(family)[: plan.rows and plan.rows - len(dataset.rows)]:
                         dataset.rows.append(row)
@@ -90,10 +94,10 @@ def make_data(
                 out.unlink()
                 raise InputError(_why_empty(dataset))
             if prefixes:
-                tasks = list(prefix_tasks(dataset.rows, journal, plan.seed))
+                tasks = list(prefix_tasks(dataset.rows, labels, plan.seed))
                 write_values(prefixes, tasks, Task)
                 dataset.prefixes = len(tasks)
-            dataset.compiled = journal.compiled
+            dataset.compiled = labels.compiled
         if parquet:
             write_values(out, dataset.rows, LabelledFile)
         if library := [each for source in sources for each in source.library]:
@@ -157,7 +161,7 @@ def _ordered(
 
 
 def _families(
-    seeds: list[Seed], plan: DataPlan, journal: LabelCache, workers: int
+    seeds: list[Seed], plan: DataPlan, labels: LabelCache, workers: int
 ) -> Generator[SeedRows, None, None]:
     mutations = Mutator(filter(None, (EditableFile.of(seed.lean) for seed in seeds if plan.variants))).edits
     pending: deque[Future[SeedRows]] = deque()
@@ -167,7 +171,7 @@ def _families(
     def label(lean: str) -> Compiled:
         if stopped.is_set():
             raise CancelledError
-        return journal.label(lean)
+        return labels.label(lean)
 
     try:
         for seed in seeds:
