@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from grading import expect
 
-from soundproof import Attempt, Engine, InputError, SoundproofError, Task, Verdict
+from soundproof import Attempt, Engine, InputError, Judge, Milestone, SoundproofError, Task, Verdict
+from soundproof.backends import digest
+from soundproof.backends.build import Backends
 from soundproof.kernel import trial
 
 TASKS = [
@@ -106,9 +108,35 @@ def test_the_digest_follows_what_decides_a_verdict(engine):
     assert engine.digest(GOOD) == engine.digest(Attempt(task_id="true", attempt_id="other", proof="rfl"))
     others = [Attempt(task_id="true", proof="rfl "), Attempt(task_id="false", proof="rfl")]
     digests = [engine.digest(attempt) for attempt in [GOOD, *others]]
-    with Engine(TASKS, timeout=5) as stricter:
-        digests.append(stricter.digest(GOOD))
-    assert len(set(digests)) == 4
+    assert len(set(digests)) == 3
+
+
+def test_digest_and_settings_change_with_what_can_change_a_verdict_and_with_nothing_else(monkeypatch):
+    def standard(tasks=TASKS, attempt=GOOD, versions=(), **options):
+        built = {"lean": "4.33.0", "build": "abc"} | dict(versions)
+        monkeypatch.setattr(Backends, "versions", lambda self: built if self.needs_lean else {})
+        with Engine(tasks, **options) as engine:
+            return engine.digest(attempt), repr(engine.settings())
+
+    def all_differ(*standards):
+        return all(len(set(each)) == len(standards) for each in zip(*standards, strict=True))
+
+    plain, hinted = standard(), [TASKS[0].model_copy(update={"milestones": (Milestone(statement="x"),)})]
+    harmless = {"workers": 7, "sandbox": "namespaces", "project": "/moved", "judge": Judge(model="other")}
+    assert standard(hinted, **harmless) == plain
+    assert standard(timeout=60)[0] == plain[0]
+    changes = [{"timeout": 5}, {"memory": 99}, {"sandbox": "none"}, {"credit": "partial"}]
+    changes += [{"comparator": "comparator"}, {"versions": {"lean": "4.9.0"}}, {"versions": {"build": "new"}}]
+    assert all_differ(plain, *(standard(**each) for each in changes))
+
+    prose = [Task(id="true", kind="informal", problem="Prove it.", rubric="7 for a proof.")]
+    unasked = Judge(concurrency=1, input_price=2, base_url="http://127.0.0.1:1", api_key="key")
+    assert standard(prose, judge=unasked, sandbox="none", timeout=5, credit="partial") == standard(prose)
+    assert all_differ(standard(prose), standard(prose, judge=Judge(model="other")))
+
+    before = standard(prose)
+    monkeypatch.setattr(digest, "RULES", digest.RULES + 1)
+    assert all_differ(plain, standard()) and all_differ(before, standard(prose))
 
 
 def test_cancelling_frees_the_worker(single, provers):

@@ -7,12 +7,14 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
+from lean_rig import descendants, is_running
 from scripted_judge import ScriptedJudge
 from serving import Server, eventually, write_tasks
 from snippets import snippets
 
 from soundproof import Attempt, Client, Engine, Grader, InputError, Judge, SoundproofError, Task, connect
 from soundproof.rubric import Secret
+from soundproof.session.session import Session
 from soundproof.tasks import load_tasks
 
 TOKEN, KEY, HIDDEN = "token-stoat", "sk-marten", "HIDDEN-otter"
@@ -238,3 +240,13 @@ def test_connect_takes_a_url_tasks_or_a_grader(server, client, engine):
             connect(source, **{option: 1})
     with pytest.raises(InputError, match="such as http://"):
         connect(server.url.removeprefix("http://"))
+
+
+def test_a_client_ends_an_episode_on_the_server(server, client):
+    def processes():
+        return len([pid for pid in descendants(server.process.pid) if is_running(pid)])
+
+    with Session(client, "double_add") as session:
+        assert session.check("by omega").result().status == "accepted"
+        with_prover = processes()
+    eventually(lambda: processes() < with_prover)

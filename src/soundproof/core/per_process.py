@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import logging  # noqa: F401 (its own fork hook must be registered first, so that it runs inside ours)
+import concurrent.futures.thread  # noqa: F401 (its fork hook and `logging`'s must lock after ours does)
 import os
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -40,6 +41,11 @@ class PerProcess(Generic[T]):
             return self._value
         with _making:
             return self._value
+
+
+def forks_wait() -> AbstractContextManager[object]:
+    """Holds off any `os.fork` during a short block, such as one that opens what a child must not inherit."""
+    return _making
 
 
 def _after_fork_in_child() -> None:
