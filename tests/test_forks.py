@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import ExitStack
 from pathlib import Path
 
 import lean_rig as rig
@@ -19,6 +20,7 @@ from soundproof.core.per_process import PerProcess
 from soundproof.integrations.shared import close_graders
 from soundproof.integrations.trl import ProofReward
 from soundproof.integrations.verl import compute_score
+from soundproof.lean.forker import connections
 
 TASKS = [rig.task(), Task(id="p", kind="informal", problem="Prove it.", rubric="7 for a proof.")]
 GOOD, SORRY, PROSE = rig.attempt(), rig.attempt("by sorry"), Attempt(task_id="p", proof="It is so.")
@@ -28,10 +30,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:Deprecati
 
 @pytest.fixture(scope="module")
 def engine():
-    with ScriptedJudge("Score: 7") as judge:
-        with Engine(TASKS, workers=2, judge=Judge(base_url=judge.url, api_key="")) as engine:
-            assert [each.reward for each in engine.grade_many([GOOD, PROSE])] == [1, 1]
-            yield engine
+    with (
+        ScriptedJudge("Score: 7") as judge,
+        Engine(TASKS, workers=2, judge=Judge(base_url=judge.url, api_key="")) as engine,
+    ):
+        assert [each.reward for each in engine.grade_many([GOOD, PROSE])] == [1, 1]
+        yield engine
 
 
 def in_children(*calls):
@@ -78,7 +82,8 @@ def test_a_copy_that_is_dropped_ends_its_own_workers_only(engine):
     assert reward(completions=[GOOD.proof, SORRY.proof], task_id=["t", "t"]) == [1, 0]
     theirs, ours = (rig.warm_of(each).parent.process.pid for each in (reward.grader, engine))
     del reward
-    rig.wait_for(lambda: gc.collect() >= 0 and not rig.is_running(theirs))
+    gc.collect()
+    rig.wait_for(lambda: not rig.is_running(theirs))
     assert rig.is_running(ours)
 
 
@@ -111,10 +116,10 @@ from soundproof import Engine
 
 engine = Engine([rig.task()], workers=1)
 rig.grade(engine)
+workers = [pid for pid in rig.descendants(os.getpid()) if rig.is_running(pid)]
 if not (child := os.fork()):
     sys.exit()  # It runs every exit hook and finalizer.
 os.waitpid(child, 0)
-workers = rig.descendants(os.getpid())
 assert all(map(rig.is_running, workers)) and rig.grade(engine, "trivial").reward == 1
 if child := os.fork():
     print(child, *workers, flush=True)
@@ -132,6 +137,17 @@ def test_workers_survive_a_childs_exit_and_die_with_their_owner_while_a_child_li
         assert workers
         rig.wait_for(lambda: not any(map(rig.is_running, workers)))
         assert rig.is_running(child)
+
+
+def test_a_child_holds_no_connection_of_a_worker_that_is_being_started():
+    with ExitStack() as ours, ExitStack() as theirs:
+        channel, *ends = connections(ours, theirs)
+        held = in_children(
+            lambda: {str(Path(f"/proc/self/fd/{n}").readlink()) for n in (channel.fileno(), *ends)}
+        )
+        assert held == [{os.devnull}]
+    with Path(__file__).open() as reusing_a_number:
+        assert in_children(lambda: reusing_a_number.read(3)) == ['"""']
 
 
 def test_a_fork_waits_for_a_value_that_another_thread_is_making():

@@ -219,12 +219,10 @@ class Engine(Grader):
         self._backends.require_open()
         if not self._backends.allows_lean:
             raise InputError("snippets need Lean, which does not run for prose tasks or the validity grader")
-
-        def stop() -> bool:
-            # The reference to `self` keeps the engine from being dropped while the snippet is checked.
-            return self._backends.closed or cancelled()
-
-        return self._backends.lean.get().submit_snippet(source, timeout, strict, stop, guest=bool(self.tasks))
+        lean = self._backends.lean.get()
+        work = lean.submit_snippet(source, timeout, strict, cancelled, guest=bool(self.tasks))
+        work.add_done_callback(lambda _: self)  # An engine that nothing refers to is closed.
+        return work
 
     def kernel_grader(self) -> KernelGrader:
         """The kernel grader on this machine, for tools that run Lean jobs of their own. Keep the engine."""

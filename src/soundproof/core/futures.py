@@ -61,4 +61,6 @@ def _follow(first: Future[T], step: Callable[[T], U | Future[U]], future: Future
     # A strong reference would make a cycle, which would keep each proof until a full collection.
     earlier = weakref.ref(first)
     future.add_done_callback(lambda _: (pending := earlier()) and pending.cancel())
-    first.add_done_callback(lambda done: settle(future, lambda: step(done.result())))
+    # A future keeps its callbacks for good, so this one lets go of the step, and all that it refers to.
+    steps = [step]
+    first.add_done_callback(lambda done: settle(future, lambda: steps.pop()(done.result())))

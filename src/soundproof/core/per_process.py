@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +17,8 @@ _making = threading.RLock()
 _made: weakref.WeakSet[PerProcess[object]] = weakref.WeakSet()
 # A child holds its parent's values for ever, since freeing one could close what the parent still uses.
 _inherited: list[object] = []
+# Each descriptor's device and inode, which tell whether its number has since gone to another file.
+_private: dict[int, tuple[int, int]] = {}
 
 
 class PerProcess(Generic[T]):
@@ -48,12 +50,29 @@ def forks_wait() -> AbstractContextManager[object]:
     return _making
 
 
+def keep_from_forks(*descriptors: int) -> None:
+    """Has any forked child find `/dev/null` at these. Open them and call this within `forks_wait`."""
+    _private.update({each: _identity(each) for each in descriptors})
+
+
+def _identity(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
+    return status.st_dev, status.st_ino
+
+
 def _after_fork_in_child() -> None:
     global _making
     _making = threading.RLock()
     for each in _made:
         _inherited.append(each._value)
         each._value = None
+    while _private:
+        descriptor, identity = _private.popitem()
+        with suppress(OSError):
+            if _identity(descriptor) == identity:
+                # The number stays taken, since an inherited object may close it later.
+                with open(os.devnull, "rb") as null:  # noqa: PTH123
+                    os.dup2(null.fileno(), descriptor, inheritable=False)
 
 
 os.register_at_fork(

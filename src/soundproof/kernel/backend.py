@@ -11,7 +11,7 @@ from functools import partial
 from typing import Generic, Protocol, TypeVar
 
 from soundproof.core.backend import Options
-from soundproof.core.errors import SetupError, SoundproofError
+from soundproof.core.errors import SoundproofError
 from soundproof.core.futures import completed
 from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Limits, Task
@@ -20,10 +20,12 @@ from soundproof.kernel.grader import Appraise, KernelGrader
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.whole_file import Compiled
+from soundproof.lean.pool import Start
 from soundproof.lean.project import load_project
+from soundproof.lean.report import compile_text
 from soundproof.lean.settings import LeanSettings
 from soundproof.scheduler import Cancelled, ScheduledBackend, Scheduler, cpu_count
-from soundproof.text.lean import split_header
+from soundproof.text.lean import Header, split_header
 
 # A header only orders the queue, so the start of a long text will do.
 _HEADER_CHARACTERS = 16_384
@@ -74,7 +76,7 @@ class LeanBackend(ScheduledBackend, Generic[G]):
 
     @abstractmethod
     def _probe(self) -> None:
-        """Raises `SoundproofError` unless an attempt could be graded now."""
+        """Raises unless an attempt could be graded now."""
 
     def grader(self) -> G:
         """The grader, which the first call starts. Raises `InputError` or `SetupError` if it cannot."""
@@ -161,9 +163,10 @@ class KernelBackend(LeanBackend[KernelGrader]):
         return KernelGrader(project, given.limits, mode, self.workers, second)
 
     def _probe(self) -> None:
-        checked = self.grader().check_snippet("", Limits().timeout, True, lambda: self.closed, guest=True)
-        if checked.error and not checked.timed_out:
-            raise SetupError(f"Lean cannot check an empty file: {checked.error}")
+        limits = Limits()
+        job = partial(compile_text, role="prover", text="", limits=limits, wanted=())
+        # As a guest, the probe never displaces the imports of a task.
+        self.grader().runner.run(job, Start(Header()), limits, lambda: self.closed, guest=True)
 
 
 def _header(source: str) -> Hashable:

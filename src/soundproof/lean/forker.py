@@ -11,6 +11,7 @@ from collections import deque
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from soundproof.core.per_process import forks_wait, keep_from_forks
 from soundproof.lean import usage
 from soundproof.lean.process import Died, Process
 from soundproof.lean.sandbox import Confinement
@@ -71,10 +72,13 @@ class Forker:
 
 def connections(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int, int, int]:
     """A socket and an output pipe: our ends, then the worker's."""
-    channel, their_channel = socket.socketpair()
-    ours.enter_context(channel)
-    theirs.enter_context(their_channel)
-    output, their_output = os.pipe()
-    ours.callback(os.close, output)
-    theirs.callback(os.close, their_output)
+    # A fork of the user's program that held any end would hide the death of whoever has the other.
+    with forks_wait():
+        channel, their_channel = socket.socketpair()
+        ours.enter_context(channel)
+        theirs.enter_context(their_channel)
+        output, their_output = os.pipe()
+        ours.callback(os.close, output)
+        theirs.callback(os.close, their_output)
+        keep_from_forks(channel.fileno(), output, their_channel.fileno(), their_output)
     return channel, output, their_channel.fileno(), their_output
