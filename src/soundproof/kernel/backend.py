@@ -20,6 +20,7 @@ from soundproof.kernel.grader import Appraise, KernelGrader
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.whole_file import Compiled
+from soundproof.lean import disk
 from soundproof.lean.pool import Start
 from soundproof.lean.project import load_project
 from soundproof.lean.report import compile_text
@@ -163,6 +164,7 @@ class KernelBackend(LeanBackend[KernelGrader]):
         return KernelGrader(project, given.limits, mode, self.workers, second)
 
     def _probe(self) -> None:
+        disk.require_room()
         limits = Limits()
         job = partial(compile_text, role="prover", text="", limits=limits, wanted=())
         # As a guest, the probe never displaces the imports of a task.
