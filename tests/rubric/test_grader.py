@@ -232,6 +232,22 @@ def test_what_scores_0_without_a_call(judge):
     assert not judge.requests
 
 
+@pytest.mark.parametrize(
+    ("proof", "finish_reason", "reasoning", "reward"),
+    [
+        ("Let me think", "length", None, 0),
+        ("", "length", "Hm", 0),
+        ("", "stop", "Proof.", 1),
+        ("Proof.", 3, 4, 1),
+    ],
+)
+def test_an_attempt_may_say_how_its_reply_ended(judge, proof, finish_reason, reasoning, reward):
+    attempt = Attempt(task_id="t", proof=proof, finish_reason=finish_reason, reasoning_content=reasoning)
+    with Engine([TASK], judge=settings(judge)) as engine:
+        bare, told = engine.grade_many([Attempt(task_id="t", proof=proof), attempt])
+    assert (bare.reward, told.reward) == (bool(proof), reward)
+
+
 def test_the_proof_comes_last_in_a_fence_that_it_cannot_close(judge):
     grade(judge, "First.")
     first = judge.requests[0].prompt

@@ -238,6 +238,11 @@ def _files_or_malformed(value: object) -> dict[str, str]:
     return files if all(isinstance(each, str) for each in (*files, *files.values())) else MALFORMED_FILES
 
 
+_TextOrNothing = Annotated[
+    str | None, BeforeValidator(lambda value: value if isinstance(value, str) else None)
+]
+
+
 class Attempt(Value):
     """What a policy wrote for one task. Other columns are ignored."""
 
@@ -251,10 +256,15 @@ class Attempt(Value):
         default_factory=dict, repr=False, exclude_if=lambda files: not files
     )
     """Further Lean modules by path, such as `Submission/Basic.lean`. `proof` is then `Submission.lean`."""
+    finish_reason: _TextOrNothing = Field(default=None, exclude_if=lambda text: text is None)
+    """How the model's server says that the reply ended, which tells cut-off reasoning from an answer."""
+    reasoning_content: _TextOrNothing = Field(default=None, repr=False, exclude_if=lambda text: text is None)
+    """What that server split off as reasoning. It is graded if a finished reply has nothing else."""
 
     def content(self) -> str:
         """What was submitted, as a short key: equal for attempts that must get the same verdict at a task."""
         digest = hashlib.sha256()
-        for text in (self.proof, *(part for file in sorted(self.files.items()) for part in file)):
+        ending = (self.finish_reason, self.reasoning_content or "", "") if self.finish_reason else ()
+        for text in (self.proof, *ending, *(part for file in sorted(self.files.items()) for part in file)):
             digest.update(hashlib.sha256(text.encode(errors="surrogatepass")).digest())
         return digest.hexdigest()

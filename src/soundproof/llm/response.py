@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+from soundproof.core.task import Attempt
 from soundproof.core.verdict import Usage
 from soundproof.text.answer import reply_text
 
@@ -83,11 +84,13 @@ def read_error(status: int, body: object, retry_after: float | None) -> NoComple
     return NoCompletion(kind, f"answered HTTP {status}", said, status, retry_after)
 
 
-def read_finish(reason: str) -> Finish:
-    """What a server's `finish_reason` means."""
-    return next(
-        (name for name, known in _FINISH_REASONS.items() if reason.lower() in known.split()), "aborted"
-    )
+def as_graded(attempt: Attempt) -> Attempt:
+    """The attempt with the text to grade as its `proof`, if it says how its model's reply ended."""
+    if not attempt.finish_reason:
+        return attempt
+    cut_off = _finish(attempt.finish_reason) != "complete"
+    proof = reply_text(attempt.proof, reasoning=attempt.reasoning_content, cut_off=cut_off)
+    return attempt.model_copy(update={"proof": proof, "finish_reason": None, "reasoning_content": None})
 
 
 def content_text(content: Any) -> str:
@@ -110,11 +113,17 @@ def _completion(body: Any, prices: Prices) -> Completion:
     message = choice.get("message") or {"content": choice.get("text")}
     content, reasoning = content_text(message.get("content")), reasoning_text(message)
     # Some gateways leave the finish reason out.
-    finish = read_finish(choice.get("finish_reason") or "stop")
+    finish = _finish(choice.get("finish_reason") or "stop")
     if refusal := message.get("refusal"):
         content, finish = content or str(refusal), "filtered"
     text = reply_text(content, reasoning=reasoning, cut_off=finish != "complete", opened=False)
     return Completion(text, reasoning, finish, _usage(body.get("usage"), prices))
+
+
+def _finish(reason: str) -> Finish:
+    return next(
+        (name for name, known in _FINISH_REASONS.items() if reason.lower() in known.split()), "aborted"
+    )
 
 
 def _usage(counts: object, prices: Prices) -> Usage:
