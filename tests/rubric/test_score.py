@@ -53,6 +53,11 @@ ENDINGS = [
     ),
     *("<answer>Score: 5</answer>", "[THINK]Score: 1[/THINK]Score: 5", "Score: 5\nScore: 5"),
 ]
+ENDINGS += [
+    "One case is missing, so the score is 5.",
+    "| **Total** | 5/7 |",
+    "Verdict: 5/7 - partial progress",
+]
 AMBIGUOUS = [
     *("", "5", "5.", "5 points", "Score: 8", "Score: -1", "Score -1", "Score: 70", "Score: 07", "Score: 6.5"),
     *("Score: 5/10", "Score: 5/70", "Score: 5-6", "Score: 5 or 6", "Score: 5?", "Score: 5+", "Score: 1*1"),

@@ -8,21 +8,23 @@ FULL_SCORE = 7
 
 _TAG = re.compile(r"<(score|points|grade)>([^<]{1,40})</\1>|\{\s*\"(score|grade)\":\s*(\d)\s*\}")
 _DECORATION = re.compile(
-    r"\\(?:text(?:bf|rm)?|math(?:bf|rm)|[][(),; ])|^ *(?:#+|[-+•] |[-=]{3,} *$|```\w*)|[*_`${}✅✔❌]"
+    r"\\(?:text(?:bf|rm)?|math(?:bf|rm)|[][(),; ])|^ *(?:#+|[-+•] |[-=]{3,} *$|```\w*)|[*_`${}|✅✔❌]"
 )
-_SENTENCE_END = re.compile(r"(?<=[.!]) ")
-_LEAD = r"(?:(?:therefore|thus|hence|so|overall|in total|in conclusion|accordingly),? )?"
+_SENTENCE_END = re.compile(r"(?<=[.!]) |[,;] (?:and )?(?=(?:so|hence|thus|therefore) )")
+_LEAD = r"(?:(?:therefore|thus|hence|so|overall|in total|in conclusion|accordingly),? |conclusion ?: )?"
 _WORK = r"(?:it|(?:the|this) (?:proof|solution|submission))"
 _LABEL = (
     r"(?:(?:the|my) )?(?:(?:final|total|overall|awarded) ){0,2}"
-    rf"(?:score|grade|marks?|points|rating|total)(?: awarded| for {_WORK})?(?: \((?:0 ?[-–] ?7|out of 7)\))?"
+    rf"(?:score|grade|marks?|points|rating|total|verdict)(?: awarded| for {_WORK})?(?: \((?:0 ?[-–] ?7|out of 7)\))?"
 )
 _STATES = (
     rf"{_LABEL} ?(?:[:：=]|is:?|[-–—](?= ))?"
     rf"|(?:i (?:would |will )?(?:award|give|assign|score)(?: {_WORK})?"
     rf"|{_WORK} (?:earns|receives|gets|scores|deserves|is awarded))(?: an?)?(?: score of)?"
 )
-_REMARK = r"\((?:(?:complete|correct|rigorous|and|proof|solution|full marks|(?:no|partial) progress),? ?)+\)"
+_REMARK = (
+    r"(?:\(|[-–—] )(?:(?:complete|correct|rigorous|and|proof|full marks|(?:no|partial) progress),? ?)+\)?"
+)
 _NUMBER = (
     r"(?P<box>\\boxed |\[\[)?(?P<score>[0-7])(?:\.0)?(?:\]\])?(?: points?| marks?)?"
     rf"(?P<scale> ?/ ?7| out of 7| \(out of 7\))?(?: points| marks)?(?: {_REMARK})? ?[.!。]?"
