@@ -22,9 +22,8 @@ _STATES = (
     rf"|(?:i (?:would |will )?(?:award|give|assign|score)(?: {_WORK})?"
     rf"|{_WORK} (?:earns|receives|gets|scores|deserves|is awarded))(?: an?)?(?: score of)?"
 )
-_REMARK = (
-    r"(?:\(|[-–—] )(?:(?:complete|correct|rigorous|and|proof|full marks|(?:no|partial) progress),? ?)+\)?"
-)
+_REMARK_WORD = "complete|correct|rigorous|and|proof|solution|full marks|no progress|partial progress"
+_REMARK = rf"(?:\(|[-–—] )(?:(?:{_REMARK_WORD}),? ?)+\)?"
 _NUMBER = (
     r"(?P<box>\\boxed |\[\[)?(?P<score>[0-7])(?:\.0)?(?:\]\])?(?: points?| marks?)?"
     rf"(?P<scale> ?/ ?7| out of 7| \(out of 7\))?(?: points| marks)?(?: {_REMARK})? ?[.!。]?"

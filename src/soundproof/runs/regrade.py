@@ -99,7 +99,7 @@ class _Regrader:
             self._waiting[key].append(reply)
         else:
             self._waiting[key] = [reply]
-            self._futures[self._engine.submit(reply, strict=key[1])] = key
+            self._futures[self._engine.submit(self._run.to_grade(reply), strict=key[1])] = key
 
     def _collect(self) -> None:
         for future in wait(self._futures, return_when=FIRST_COMPLETED).done:

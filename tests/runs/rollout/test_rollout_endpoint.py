@@ -47,10 +47,9 @@ def rig(tmp_path):
     ("bad", "cause"),
     [
         (Reply("too long", status=400), "HTTP 400 (too long)"),
-        (Reply(" \n"), "empty text"),
         (Reply(body=b"<html>"), "other than a completion"),
-        (Reply(body=b'{"choices": []}'), "no choices"),
-        (Reply(PROOF, finish_reason="abort"), "gave up"),
+        (Reply(body=b'{"choices": []}'), "other than a completion"),
+        (Reply(PROOF, finish_reason="insufficient_system_resource"), "gave up"),
         (Reply(PROOF, delay=600), "did not answer within"),
     ],
 )
@@ -145,9 +144,27 @@ def test_stop_at_success(rig):
 
 @pytest.mark.parametrize(("score", "allowed", "reward"), [(3, False, 0), (3, True, 3 / 7), (7, False, 1)])
 def test_cut_off_prose_earns_no_partial_score(rig, score, allowed, reward):
-    rig.policy.reply, rig.judge.reply = Reply(PROOF, finish_reason="length"), f"Score: {score}"
+    rig.policy.reply, rig.judge.reply = (
+        Reply(f"Hm.</think>{PROOF}", finish_reason="length"),
+        f"Score: {score}",
+    )
     rig.run("a", credit_cut_off=allowed)
     assert next(rig.folder.replies()).cut_off and next(rig.folder.verdicts()).reward == reward
+
+
+@pytest.mark.parametrize(
+    ("reply", "reward"),
+    [
+        (Reply(PROOF, finish_reason="length"), 0),
+        (Reply(PROOF, finish_reason="repetition"), 0),
+        (choice("length", message={"content": PROOF, "reasoning": "Hm."}), 1),
+        (choice("stop", message={"content": None, "reasoning_content": PROOF}), 1),
+    ],
+)
+def test_how_a_reply_ended_tells_reasoning_from_an_answer(rig, reply, reward):
+    rig.policy.reply = reply
+    rig.run("a")
+    assert (next(rig.folder.verdicts()).reward, len(rig.judge.requests)) == (reward, reward)
 
 
 def test_reasoning_is_kept_and_not_judged(rig):

@@ -195,7 +195,7 @@ class Sampler:
     async def _check(self, reply: Reply, session: Session, *, strict: bool) -> Verdict:
         # Keeping a prover for later turns pays only if there can be any.
         submit = session.grade_turn if self._settings.repair_turns else self._engine.submit
-        return await asyncio.wrap_future(submit(reply, strict=strict))
+        return await asyncio.wrap_future(submit(self._run.to_grade(reply), strict=strict))
 
     async def _grade(self, reply: Reply, session: Session) -> Verdict:
         _, verdict = self._run.record(

@@ -33,6 +33,7 @@ from soundproof.runs.rollout.folder import (
     RunInfo,
     Settings,
 )
+from soundproof.text.answer import reply_text
 
 _SECONDS_BETWEEN_SAVES = 10
 _SAMPLING = {"model", "n", "repair_turns", "stop_at_success", "credit_cut_off"}
@@ -74,8 +75,15 @@ class RunWriter:
         """Whether the reply earns 1 or 0, as one that was cut off does unless the run says otherwise."""
         return reply.cut_off and not self.settings.credit_cut_off
 
+    def to_grade(self, reply: Reply) -> Reply:
+        """The reply as it is graded. A chat reply that was cut off may be nothing but reasoning."""
+        if not (self.is_strict(reply) and self.settings.sampling.api == "chat"):
+            return reply
+        proof = reply_text(reply.proof, reasoning=reply.reasoning, cut_off=True)
+        return reply.model_copy(update={"proof": proof})
+
     def digest(self, reply: Reply) -> str:
-        return self._engine.digest(reply, strict=self.is_strict(reply))
+        return self._engine.digest(self.to_grade(reply), strict=self.is_strict(reply))
 
     def record(self, reply: Reply, verdict: Verdict) -> tuple[int, Verdict]:
         """Stores a reply's verdict, and returns its offset and the verdict as it was stored."""
