@@ -15,7 +15,8 @@ _LEAD = r"(?:(?:therefore|thus|hence|so|overall|in total|in conclusion|according
 _WORK = r"(?:it|(?:the|this) (?:proof|solution|submission))"
 _LABEL = (
     r"(?:(?:the|my) )?(?:(?:final|total|overall|awarded) ){0,2}"
-    rf"(?:score|grade|marks?|points|rating|total|verdict)(?: awarded| for {_WORK})?(?: \((?:0 ?[-–] ?7|out of 7)\))?"
+    r"(?:score|grade|marks?|points|rating|total|verdict)"
+    rf"(?: awarded| for {_WORK})?(?: \((?:0 ?[-–] ?7|out of 7)\))?"
 )
 _STATES = (
     rf"{_LABEL} ?(?:[:：=]|is:?|[-–—](?= ))?"
