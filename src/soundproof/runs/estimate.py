@@ -28,6 +28,13 @@ class Estimate:
     high: float | None = None
     note: str | None = None
 
+    @classmethod
+    def between(cls, value: float, low: float, high: float) -> Estimate:
+        """A value with the percentiles of its resamples, widened if need be so that they hold it."""
+        # Rounding, or a figure that resampling biases, can put both percentiles on one side.
+        low, high = min(low, value), max(high, value)
+        return cls(value, low, high, NO_SPREAD if high - low < 1e-9 else None)
+
 
 def ratio(above: str, below: str, otherwise: str) -> Figure:
     """One total over another, or `Undefined(otherwise)` when there is nothing to divide by."""
@@ -67,6 +74,4 @@ def _estimate(figure: Figure, whole: Totals, resamples: Sequence[Totals]) -> Est
     if len(values) < 0.95 * RESAMPLES:
         return Estimate(value, note="too few problems bear on it for an interval")
     low, *_, high = quantiles(values, n=40, method="inclusive")
-    # Rounding, or a figure that resampling biases such as kappa, can put both percentiles on one side.
-    low, high = min(low, value), max(high, value)
-    return Estimate(value, low, high, NO_SPREAD if high - low < 1e-9 else None)
+    return Estimate.between(value, low, high)

@@ -10,7 +10,7 @@ from statistics import fmean, median_high
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from soundproof.runs.estimate import NO_SPREAD, RESAMPLES, Estimate
+from soundproof.runs.estimate import RESAMPLES, Estimate
 from soundproof.runs.outcomes import tone
 from soundproof.runs.run import Run
 
@@ -87,6 +87,6 @@ def _means(tasks: Sequence[dict[str, float]], names: Sequence[str]) -> Json:
     resamples = [table.take(draw(size, size=size), axis=1).mean(axis=1) for _ in range(RESAMPLES)]
     bounds = np.quantile(resamples, [0.025, 0.975], axis=0).T.tolist()
     return {
-        name: asdict(Estimate(fmean(row), low, high, NO_SPREAD if high - low < 1e-9 else None))
+        name: asdict(Estimate.between(fmean(row), low, high))
         for name, row, (low, high) in zip(names, table.tolist(), bounds, strict=True)
     }

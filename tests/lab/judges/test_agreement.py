@@ -95,8 +95,8 @@ def test_one_problem_gives_no_interval():
 
 
 def test_every_figure_lies_inside_its_own_interval():
-    """Equal errors that are no binary fractions round differently in each resample."""
-    for label in (0.7, 4.9, 5.6):
-        pairs = [Pair(str(problem), label, 7) for problem in range(7) for _ in range(problem + 1)]
+    """Equal errors that are no binary fractions round differently in a percentile and in a mean."""
+    for label in (2 / 3, 0.7, 5.6):
+        pairs = [Pair(str(problem), label, 7) for problem in range(3)]
         for found in agreement(pairs).metrics.values():
             assert found.low is None or found.low <= found.value <= found.high

@@ -111,4 +111,4 @@ def _interval(value: float, resampled: Floats, theorems: int) -> Estimate:
     if theorems < 5 or len(defined) < 0.95 * RESAMPLES:
         return Estimate(value, note="too few theorems bear on it for an interval")
     low, high = np.quantile(defined, [0.025, 0.975])
-    return Estimate(value, float(low), float(high))
+    return Estimate(value, min(float(low), value), max(float(high), value))
