@@ -30,6 +30,7 @@ from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.credit import PartialCredit
 from soundproof.lean.settings import Sandbox
+from soundproof.llm.response import as_graded
 from soundproof.rubric import Judge, Panel, keys
 from soundproof.scheduler import or_fault
 from soundproof.session.feedback import Feedback, feedback, uncheckable
@@ -257,7 +258,7 @@ class Engine(Grader):
         # A Lean attempt's digest has to wait for Lean to start, so it is taken afterwards.
         if task.kind == "informal":
             options = replace(options, digest=self.digest(attempt))
-        graded = self._backends.for_task(task).submit(task, attempt, options)
+        graded = self._backends.for_task(task).submit(task, as_graded(attempt), options)
         return then(graded, lambda verdict: or_fault(attempt, lambda: with_digest(verdict)))
 
 
