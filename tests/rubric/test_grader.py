@@ -335,4 +335,4 @@ def test_the_grade_command(judge, tmp_path):
     assert "4 replies" in run(*flags).stdout
     assert [v.usage and v.usage.cost for v in load_verdicts(out)] == [0.2, 0.2, None]
     assert (run(*flags).exit_code, len(judge.requests)) == (0, 4)
-    assert "other settings" in run(*flags, "--judge-model", "another").stderr
+    assert "Grading 3 rows again" in run(*flags, "--judge-model", "another").stderr

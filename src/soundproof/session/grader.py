@@ -14,7 +14,7 @@ from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.session.feedback import Feedback
 
-_Key = tuple[str, str, frozenset[tuple[str, str]]]
+_Key = tuple[str, str]
 
 
 class Grading(ABC):
@@ -175,4 +175,4 @@ def _in_order(attempts: list[Attempt], verdicts: dict[_Key, Verdict]) -> list[Ve
 
 
 def _key(attempt: Attempt) -> _Key:
-    return attempt.task_id, attempt.proof, frozenset(attempt.files.items())
+    return attempt.task_id, attempt.content()
