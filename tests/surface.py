@@ -35,9 +35,9 @@ FORMATS = {
     "Harbor task.json": "tasks.harbor.settings.ExportedTask",
     "saved sampler": "tasks.sampler._Saved",
     "labelled row": "lab.validity.rows.LabelledFile",
-    "library row": "validity.rows.Declared",
+    "library row": "lab.validity.rows.LibraryDeclaration",
     "card.json": "validity.folder.Card",
-    "export's provenance": "validity.export.provenance.Provenance",
+    "export's provenance": "lab.validity.export.provenance.ExportProvenance",
 }
 PROTOCOLS = ("__call__", "__enter__", "__aenter__", "__iter__", "__len__")
 

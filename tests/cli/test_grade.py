@@ -168,7 +168,7 @@ def test_lean_grades_a_mixed_file():
     assert [verdict.reward for verdict in verdicts] == [1, 0, 1, 0, 0, None, None, None]
     assert (verdicts[1].reason, verdicts[2].cached, verdicts[5].reason) == ("sorry", True, "broken_task")
     assert result.stderr.count("tasks.jsonl, row 2: task 'b' is broken") == 1
-    assert "other settings" in run(*GRADE, "--timeout", "7").stderr
+    assert "Grading 5 rows again" in run(*GRADE, "--timeout", "7").stderr
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])

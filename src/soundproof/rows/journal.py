@@ -149,7 +149,7 @@ class Journal(Generic[V]):
 
 def stale_path(journal: Path) -> Path:
     """Where a journal's rows go when they were made under other settings than those of the present run."""
-    return journal.with_name(f"{journal.name}.stale")
+    return Path(f"{journal}.stale")
 
 
 def read_journal(path: Path, model: type[V], *, skip_bad: bool = False) -> Iterator[tuple[int, V]]:

@@ -45,7 +45,7 @@ class Batch:
         """Grades what is left. The out file is not touched until all else is known to be in order."""
         self._table = self._out.resolve() if is_parquet(self._out) else None
         path = Path(f"{self._table}.journal.jsonl") if self._table else self._out
-        check_outputs([self._out, path, stale_path(path)], [self._tasks.name, self._attempts])
+        check_outputs([self._out, path, stale_path(path.resolve())], [self._tasks.name, self._attempts])
         for bad in self._tasks.bad_rows:
             self._observer.task_problem(str(bad))
         try:

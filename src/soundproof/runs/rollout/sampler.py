@@ -122,14 +122,13 @@ class Sampler:
             reply_at, verdict_at = self._history.offsets(task.id, sample, turn)
             reply = self._run.replies.read(reply_at) if reply_at >= 0 else None
             if reply is None:
+                check = last
                 if last and self._settings.credit != "strict":
                     # The stored verdict may speak of milestones.
                     check = await self._check(earlier[-1], session, strict=True)
                     if check.reward is None:
                         self._tally.nulls += 1
                         break
-                else:
-                    check = last
                 told = repair_request(earlier[-1], feedback(task, check).text) if check else None
                 if (reply := await self._ask(task, sample, earlier, told)) is None:
                     break
