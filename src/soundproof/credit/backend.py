@@ -21,7 +21,9 @@ class ProgressBackend:
 
     def submit(self, task: Task, attempt: Attempt, options: Options) -> Future[Verdict]:
         def ask_judge(verdict: Verdict) -> Verdict | Future[Verdict]:
-            asked = verdict.reward is not None and progress.hearing(task, attempt, verdict, self._cap)
+            asked = verdict.reward is not None and progress.progress_question(
+                task, attempt, verdict, self._cap
+            )
             if not asked:
                 return verdict
             opinion = self._judge.submit(*asked, replace(options, digest=self._digest(attempt)))

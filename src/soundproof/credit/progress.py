@@ -1,4 +1,4 @@
-"""Putting an unfinished Lean attempt to the rubric judge. What it pays is an opinion, not a proof."""
+"""Asks the rubric judge how far an unfinished Lean attempt got. What it pays is an opinion, not a proof."""
 
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
@@ -22,8 +22,10 @@ A step left as `sorry`, or given to a tactic that could not close it, is not don
 step adds nothing."""
 
 
-def hearing(task: Task, attempt: Attempt, verdict: Verdict, cap: float) -> tuple[Task, Attempt] | None:
-    """What to ask the judge, or `None` when its opinion could add nothing."""
+def progress_question(
+    task: Task, attempt: Attempt, verdict: Verdict, cap: float
+) -> tuple[Task, Attempt] | None:
+    """Returns the task and attempt to put to the judge, or `None` when its opinion could add nothing."""
     if verdict.reason not in _UNFINISHED or (verdict.reward or 0) >= cap:
         return None
     modules = [_code(text) for _, text in sorted(attempt.files.items())]
@@ -43,7 +45,7 @@ def hearing(task: Task, attempt: Attempt, verdict: Verdict, cap: float) -> tuple
 
 
 def with_opinion(verdict: Verdict, opinion: Verdict, cap: float) -> Verdict:
-    """The greater of the two rewards. A judge's fault makes the whole verdict a null."""
+    """Returns the verdict with the greater of the two rewards. A judge's fault makes it a null."""
     if opinion.reward is None:
         return opinion
     update: dict[str, object] = {
@@ -56,7 +58,7 @@ def with_opinion(verdict: Verdict, opinion: Verdict, cap: float) -> Verdict:
 
 
 def _code(text: str) -> str:
-    """Without comments and strings, where an attempt could claim progress or address the judge."""
+    """Removes comments and strings, where an attempt could claim progress or address the judge."""
     lines = mask(split_header(text)[1]).replace(DOCSTRING, " ").splitlines()
     return "\n".join(line.rstrip() for line in lines if line.strip())
 

@@ -21,6 +21,7 @@ from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.whole_file import Compiled
 from soundproof.lean import disk
+from soundproof.lean.build import require_role, worker_program
 from soundproof.lean.pool import Start
 from soundproof.lean.project import load_project
 from soundproof.lean.report import compile_text
@@ -160,6 +161,8 @@ class KernelBackend(LeanBackend[KernelGrader]):
         given = self.settings
         project = load_project(given.project)
         second = SecondOpinion(project, given.comparator, given.external_kernel) if given.comparator else None
+        for role in ("harvest", "match") if self._appraise else ():
+            require_role(worker_program(project.toolchain), role, "Partial credit")
         mode = None if given.sandbox == "auto" else given.sandbox
         return KernelGrader(project, given.limits, mode, self.workers, second)
 

@@ -87,7 +87,7 @@ class HarborSettings(Value):
             limits=limits,
             sandboxes=("auto", "user") if self.sandbox == "auto" else (self.sandbox,),
             # The prover may compute for one timeout and sleep for two, and the judge has one.
-            # Partial credit looks three more times: for an equivalent, a disproof and milestones.
+            # Partial credit runs the attempt and the challenge again, and matches and judges what they prove.
             grade_seconds=(4 if credit == "strict" else 16) * limits.timeout + judged * judge_seconds + 60,
         )
 
