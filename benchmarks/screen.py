@@ -13,8 +13,8 @@ import numpy as np
 from soundproof import Attempt, Engine, InputError, Screen, Task
 from soundproof.lab.validity.evaluate import metrics
 from soundproof.lab.validity.rows import last_theorem, read_labelled
-from soundproof.text.lean.challenge import value_start
 from soundproof.text.lean.lexer import mask, normalise
+from soundproof.text.lean.scanner import value_start
 from soundproof.validity.grader import Predictor
 from soundproof.validity.screen import cut_for
 

@@ -1,6 +1,8 @@
 """Hostile text for the proof extractor, and honest proofs in hostile surroundings."""
 
-from soundproof.text.lean import read_attempt, read_file
+from soundproof import Task
+from soundproof.text.attempt import read_code
+from soundproof.validity.files import whole_files
 
 CHALLENGE = """import Lean
 universe u
@@ -39,26 +41,19 @@ def soup(rng):
 
 
 def any_text(rng):
-    """There are readings, and each position in them points at the same character in the submission."""
+    """Each position in the code points at the same character in the submission, and a file is made of it."""
     submitted = soup(rng)
     challenge = CHALLENGE if rng.random() < 0.8 else soup(rng) + "\ntheorem goal" + soup(rng)
-    readings = read_attempt(submitted, challenge, ["A.goal"], rng.choice([[], [], ["A.f"]])).readings
-    assert 1 <= len(readings) <= 3
-    assert not readings[0].only_after_parse_error
+    task = Task.model_construct(id="t", kind="lean", challenge=challenge, theorem_names=("A.goal",))
+    whole_files(task, submitted)[0].encode()
     text = submitted.removeprefix("\ufeff").replace("\ud800", "\ufffd").replace("\r\n", "\n")
     source = (text if "\n" in text.rstrip() else text.replace("\r", "\n")).split("\n")
-    for reading in (*readings, read_file(submitted)[1]):
-        reading.text.encode()
-        for number, line in enumerate(reading.text.split("\n"), 1):
-            for column, character in enumerate(line):
-                at = reading.locate(number, column)
-                if at and character != " " and not line.startswith("_root_.", column):
-                    assert source[at[0] - 1][at[1]] == character, (submitted, reading)
-            for column in (0, rng.randint(0, len(line)), len(line)):
-                if at := reading.nearest(number, column):
-                    assert 1 <= at[0] <= len(source), (submitted, reading, number, column)
-                    assert 0 <= at[1] <= len(source[at[0] - 1]), (submitted, reading, number, column)
-    return f"{len(readings)} readings"
+    header, code = read_code(submitted)
+    for number, line in enumerate(code.text.split("\n"), 1):
+        for column, character in enumerate(line):
+            at = code.locate(number, column)
+            assert character in (" ", source[at[0] - 1][at[1]]), (submitted, code)
+    return "a header" if header else "code" if code.text.strip() else "no code"
 
 
 PROOF_LINES = [
@@ -91,7 +86,7 @@ def chat_reply(rng):
     parts.append("\n".join(indent + line for line in block.split("\n")))
     parts += rng.choices(PROSE + AFTERWORDS, k=rng.randrange(3))
     reply = "\n".join(parts).replace("\n", rng.choice(["\n", "\r\n"]))
-    assert read_file(reply)[1].text.strip() == code, reply
+    assert read_code(reply)[1].text.strip() == code, reply
     return f"fenced by {fence}"
 
 
@@ -107,5 +102,5 @@ def pump(rng):
 
 
 def read(text):
-    for reading in read_attempt(text, CHALLENGE, ["A.goal"], []).readings:
-        assert len(reading.text) <= 3 * len(text) + 2 * len(CHALLENGE)
+    (file,) = whole_files(Task(id="t", kind="lean", challenge=CHALLENGE), text)
+    assert len(file) <= 3 * len(text) + 2 * len(CHALLENGE)

@@ -2,9 +2,10 @@ import random
 
 import pytest
 from fuzzing import extractor
-from fuzzing.extractor import CHALLENGE, soup
+from fuzzing.extractor import soup
 
-from soundproof.text.lean import parse_name, read_attempt, split_header
+from soundproof.text.attempt import read_code
+from soundproof.text.lean import parse_name, split_header
 
 
 @pytest.mark.parametrize("case", [extractor.any_text, extractor.chat_reply])
@@ -14,8 +15,8 @@ def test_a_short_run_of_the_fuzzer(case):
 
 
 def test_a_position_on_a_blank_line_of_an_indented_block_stays_on_that_line():
-    (reading,) = read_attempt("  ```lean\n\n  def a := 1\n\n  def b\n  ```", "", [], []).readings
-    assert [reading.locate(line, 0) for line in (1, 2, 3, 4)] == [(2, 0), (3, 2), (4, 0), (5, 2)]
+    _, code = read_code("  ```lean\n\n  def a := 1\n\n  def b\n  ```")
+    assert [code.locate(line, 0) for line in (1, 2, 3, 4)] == [(2, 0), (3, 2), (4, 0), (5, 2)]
 
 
 def test_splitting_a_header_only_blanks():
@@ -39,6 +40,4 @@ def test_splitting_a_header_only_blanks():
     ],
 )
 def test_long_repetitions_neither_recurse_nor_hang(before, unit):
-    submitted = before + unit * (100_000 // len(unit))
-    for reading in read_attempt(submitted, CHALLENGE, ["A.goal"], []).readings:
-        assert len(reading.text) <= 3 * len(submitted) + len(CHALLENGE)
+    extractor.read(before + unit * (100_000 // len(unit)))

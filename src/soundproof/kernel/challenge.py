@@ -13,13 +13,13 @@ from soundproof.lean.parent import ImportFailed
 from soundproof.lean.pool import Pool, Start
 from soundproof.lean.priming import preamble
 from soundproof.lean.process import Cancelled, Process
-from soundproof.lean.report import CompileFailed, compile_text
+from soundproof.lean.report import CompileFailed, compile_outlined, compile_text
 from soundproof.lean.sandbox import MB
 from soundproof.lean.stamp import is_built
 from soundproof.lean.usage import OverLimit
 from soundproof.scheduler import Preparation
-from soundproof.text.lean import end_of_declaration, split_header
-from soundproof.text.lean.lexer import mask
+from soundproof.text.lean import is_blank, split_header
+from soundproof.text.lean.outline import Outline
 
 _CHALLENGE_CACHE = 256 * MB
 # The options make a `sorry` in an expected answer an error.
@@ -41,6 +41,8 @@ class Challenge(Question):
     """All that the task's own header loads."""
     limits: Limits
     """For trusted text, which a tight limit on attempts must not break."""
+    outline: Outline
+    """The challenge without its header. It holds no expected answer, so a prover may see it."""
     own_clashes: frozenset[str] = frozenset()
     """Under `module`, a target may share its name with something that the task's own header hides."""
     preamble: str = ""
@@ -107,32 +109,36 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
     if task.context:
         own_header, context = split_header(task.context)
         # Lean cannot parse comments alone as commands.
-        has_code = mask(context).strip()
+        has_code = not is_blank(context)
         start = Start(own_header, context, is_built(task, pool.project)) if has_code else Start(own_header)
         if not set(header.imports) <= set(start.header.imports):
             raise BrokenTask("the challenge has imports that its context lacks; put them in the context")
-    holes, answered = _holes(task, body)
     shared = preamble(task, body)
     try:
         with (
             pool.lease(replace(start, preamble=shared), limits, cancelled) as warm,
             pool.child(warm, limits, cancelled) as child,
         ):
-            report, hand_over = compile_text(child, "prover", answered, limits)
-            context_hand_over = warm.context_hand_over
-        if report.failure:
+            outline, report, hand_over = compile_outlined(child, body, limits)
+            if report.failure:
+                raise CompileFailed("challenge", report)
+            holes, answered = _holes(task, outline)
             if answered != body:
-                # Lean's words on an expected answer would give it away, so look for a fault without any.
-                _compile(pool, task.without_hidden_answers(), limits, cancelled)
+                report, hand_over = compile_text(child, "prover", answered, limits)
+            if report.failure:  # Lean's words on an expected answer would give it away.
                 raise BrokenTask("an `expected` answer does not compile at the type of its hole")
-            raise CompileFailed("challenge", report)
+            context_hand_over = warm.context_hand_over
+        if not task.theorem_names and any(c.keyword == "example" and c.has_sorry for c in outline.commands):
+            raise BrokenTask(
+                "an `example` holds a `sorry`; give it a name, so that an attempt can be asked for it"
+            )
         with (
             pool.lease(Start(private_level(start.header)), limits, cancelled) as warm,
             pool.judge(warm, limits, cancelled) as judge,
         ):
             challenge = Challenge(
                 *(hand_over, context_hand_over, task.theorem_names, holes, task.permitted_axioms),
-                *(start, warm.parent.modules, limits),
+                *(start, warm.parent.modules, limits, outline),
             )
             found = inspect(judge, challenge)
             if isinstance(found, Rejected):
@@ -146,8 +152,8 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
     return replace(challenge, own_clashes=clashes, preamble=shared)
 
 
-def _holes(task: Task, body: str) -> tuple[tuple[Hole, ...], str]:
-    """The holes as the judge reads them, and `body` with a definition for each expected value."""
+def _holes(task: Task, outline: Outline) -> tuple[tuple[Hole, ...], str]:
+    """The holes as the judge reads them, and the challenge with a definition for each expected value."""
     holes: list[Hole] = []
     answers: list[tuple[int, str]] = []
     for index, name in enumerate(task.definition_names):
@@ -156,9 +162,10 @@ def _holes(task: Task, body: str) -> tuple[tuple[Hole, ...], str]:
         for answer, term in expected.items():
             # Right after its hole, where the same namespaces and notation are open.
             definition = f"{_ANSWER} _root_.{answer} : type_of% @{name} := {term}\n"
-            answers.append((end_of_declaration(task.challenge or "", name), definition))
+            answers.append((outline.end_of([name]), definition))
         allowed = constraint.allowed_constants
         holes.append(Hole(name, constraint.literal, allowed, tuple(expected), constraint.anything))
+    body = outline.text
     for offset, definition in sorted(answers, reverse=True):
         body = body[:offset] + definition + body[offset:]
     return tuple(holes), body

@@ -66,8 +66,10 @@ class KernelGrader:
         appraise: Appraise | None = None,
         episode: str | None = None,
         for_reward: bool = True,
+        observe: Callable[[Outcome], object] = lambda _: None,
     ) -> Verdict:
-        """`appraise` is given an attempt that strict grading rejects, and may pay for it.
+        """`appraise` is given an attempt that strict grading rejects, and may pay for it. `observe` is
+        given the final outcome, which holds the text that was compiled.
 
         Attempts of one `episode` share a prover. If that succeeds, a fresh one must too, `for_reward`.
         """
@@ -87,6 +89,7 @@ class KernelGrader:
         kept = nullcontext() if episode is None else self._episodes.use(_key(episode, task))
         with trial.timing("total"), self._cores.own(), kept as trial.episode:
             outcome = self._with_room(trial, appraise)
+        observe(outcome)
         if outcome.reason is None:
             verdict = Verdict.accepted(attempt)
         elif outcome.reason in ("broken_task", "grader_fault", "disputed", "disk_full"):

@@ -1,4 +1,4 @@
-"""One try at an attempt: its imports, then a prover and a judge for each way of reading it."""
+"""One try at an attempt: its imports, then a prover, then the judge."""
 
 import tempfile
 import time
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO
 
+from soundproof.core.reason import Reason
 from soundproof.core.submission import BadSubmission
 from soundproof.core.task import Limits, Task
 from soundproof.core.verdict import Diagnostic, Earned
@@ -21,14 +22,24 @@ from soundproof.lean.parent import ImportFailed
 from soundproof.lean.pool import Pool, Start, Warm
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.project import Project
-from soundproof.lean.report import CompileFailed, Report, compile_text, describe, located
+from soundproof.lean.report import (
+    CompileFailed,
+    Report,
+    describe,
+    located,
+    read_choice,
+    read_result,
+    send_attempt,
+)
 from soundproof.lean.usage import OverLimit
-from soundproof.text.lean import Header, Reading, read_attempt
+from soundproof.text.attempt import read_code
+from soundproof.text.lean import Header
+from soundproof.text.positions import Code
 
 # The judge's first walk through a large library is not the attempt's doing.
 _JUDGE_GRACE_SECONDS = 10
-# Faults that another reading of the same submission might not have.
-_MISREAD = ("compile_error", "missing_theorem", "statement_mismatch")
+# The prover's messages that hold these words are added to the judge's. They decide nothing.
+_EXPLAINED_BY = {Reason.SORRY: "sorry", Reason.MISSING_THEOREM: "must be named"}
 
 
 @dataclass(frozen=True)
@@ -38,7 +49,6 @@ class Outcome:
     reason: str | None
     message: str = ""
     diagnostics: tuple[Diagnostic, ...] = ()
-    parsed: bool = True
     text: str = ""
     """The reading that was compiled, without its header."""
     header: Header | None = None
@@ -63,6 +73,10 @@ class Trial:
     timings: dict[str, float] = field(default_factory=dict)
     episode: Episode | None = None
     for_reward: bool = True
+    own_header: Header | None = field(default=None, init=False)
+    """The header that an attempt in one file came with. `run` sets it."""
+    readings: tuple[str, ...] = field(default=(), init=False)
+    """The files that Lean made of it, the likeliest first. `run` sets them even if it hits a limit."""
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -113,27 +127,42 @@ class Trial:
             return decide(judge, challenge, hand_over, claim, accepted)
 
     def _run_single(self, leases: ExitStack, challenge: Challenge) -> Outcome:
-        task = self.task
-        submission = read_attempt(self.proof, task.challenge or "", challenge.theorems, task.definition_names)
+        """Theorems go through one kernel, the judge's. A second prover runs only if that kernel objects."""
+        self.own_header, code = read_code(self.proof)
         with self.timing("imports"):
-            header = self._header(challenge, task, submission.header)
+            header = self._header(challenge, self.task, self.own_header)
             judges = self.lease_judges(leases, challenge, header)
-            provers = self._lease_provers(leases, challenge, header, submission.readings[0].text)
-
-        def check(reading: Reading, episode: Episode | None = None) -> Outcome:
-            outcome = self._check(challenge, reading, provers, judges, header, episode)
-            return replace(outcome, text=reading.text, header=header)
-
-        best = last = check(submission.readings[0], self.episode)
-        for reading in submission.readings[1:]:
-            if last.reason not in _MISREAD:
+            provers = self._lease_provers(leases, challenge, header, code.text)
+        # Only a prover that checks can say whether plain Lean would have refused it, and where.
+        for episode, defer_kernel in ((self.episode, True), (None, False)):
+            ask = partial(self._compile, challenge, code, defer_kernel)
+            with self.timing("prover"):
+                if episode:
+                    text, report, hand_over = episode.prove(
+                        self.pool, provers, self.limits, self.cancelled, ask
+                    )
+                else:
+                    with self.pool.child(provers, self.limits, self.cancelled) as prover:
+                        text, report, hand_over = ask(prover)
+            outcome = self._judge_again(challenge, report, hand_over, judges, header)
+            if outcome.reason != "kernel_rejected":
                 break
-            if reading.only_after_parse_error and last.parsed:
-                continue
-            last = check(reading)
-            if last.reason not in _MISREAD or (last.parsed and not best.parsed):
-                best = last
-        return best
+        return replace(outcome, text=text, header=header)
+
+    def _compile(
+        self, challenge: Challenge, code: Code, defer_kernel: bool, prover: Process
+    ) -> tuple[str, Report, bytes]:
+        """The reading that a prover settles on, its report and its hand-over."""
+        self.readings = send_attempt(
+            *(prover, code.text, challenge.outline, challenge.start.context, self.limits),
+            targets=challenge.targets,
+            has_header=self.own_header is not None,
+            defer_kernel=defer_kernel,
+        )
+        text = read_choice(prover, self.readings)
+        report, hand_over = read_result(prover, self.limits)
+        diagnostics = tuple(located(each, code) for each in report.diagnostics)
+        return text, report.model_copy(update={"diagnostics": diagnostics}), hand_over
 
     def _run_modules(self, leases: ExitStack, challenge: Challenge, modules: list[Module]) -> Outcome:
         # Imports come before a context, so only `Submission.lean` continues it.
@@ -195,38 +224,6 @@ class Trial:
                     raise imports.ForbiddenImport(min(clashes))
         return judges
 
-    def _check(
-        self,
-        challenge: Challenge,
-        reading: Reading,
-        provers: Warm,
-        judges: Warm,
-        header: Header,
-        episode: Episode | None,
-    ) -> Outcome:
-        """Theorems go through one kernel, the judge's, unless a tactic may need the prover's to fail."""
-        wanted = (*challenge.theorems, *self.task.definition_names)
-
-        def prove_and_judge(episode: Episode | None, *, defer_kernel: bool) -> Outcome:
-            def ask(prover: Process) -> tuple[Report, bytes]:
-                return compile_text(prover, "prover", reading.text, self.limits, wanted, defer_kernel)
-
-            with self.timing("prover"):
-                if episode:
-                    report, hand_over = episode.prove(self.pool, provers, self.limits, self.cancelled, ask)
-                else:
-                    with self.pool.child(provers, self.limits, self.cancelled) as prover:
-                        report, hand_over = ask(prover)
-            diagnostics = tuple(located(each, reading) for each in report.diagnostics)
-            report = report.model_copy(update={"diagnostics": diagnostics})
-            return self._judge_again(challenge, report, hand_over, judges, header)
-
-        if any(word in reading.text for word in ("kernel", "native", "#guard_msgs")):
-            return prove_and_judge(episode, defer_kernel=False)
-        outcome = prove_and_judge(episode, defer_kernel=True)
-        # Only a prover that checks can say whether plain Lean would have refused it, and where.
-        return prove_and_judge(None, defer_kernel=False) if outcome.reason == "kernel_rejected" else outcome
-
     def _judge_again(
         self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm, header: Header
     ) -> Outcome:
@@ -251,16 +248,14 @@ class Trial:
         if report.failure:
             reason = "kernel_rejected" if report.failure == "hand_over" else "compile_error"
             errors = [each for each in diagnostics if each.severity == "error"]
-            return Outcome(reason, describe(errors[:3]), diagnostics, parsed=report.failure != "parse")
+            return Outcome(reason, describe(errors[:3]), diagnostics)
         with self.timing("judge"):
             ruling = self.rule(challenge, judges, hand_over, accepted=accepted)
         if isinstance(ruling, Accepted):
             return Outcome(None, "", diagnostics)
         message = ruling.message
-        if ruling.reason == "sorry":
-            message = "\n".join(
-                [message, describe([d for d in diagnostics if "sorry" in d.text][:6])]
-            ).strip()
+        if word := _EXPLAINED_BY.get(ruling.reason):
+            message = f"{message}\n{describe([d for d in diagnostics if word in d.text][:6])}".strip()
         return Outcome(ruling.reason, message, diagnostics)
 
 

@@ -3,8 +3,8 @@
 import re
 
 from soundproof.core.task import Task
-from soundproof.text.lean.commands import split_commands
 from soundproof.text.lean.lexer import mask
+from soundproof.text.lean.scanner import split_commands
 
 # Each builds an index of the imports, which its process then keeps.
 INDEXERS = {

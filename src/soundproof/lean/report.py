@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 
 from soundproof.core.task import Limits, Value
 from soundproof.core.verdict import Diagnostic
 from soundproof.lean.process import Died, Process
-from soundproof.text.lean import Reading
+from soundproof.text.lean.outline import Outline
+from soundproof.text.positions import Code
 
 EMPTY_HAND_OVER = b"\x15"
 _MAX_REPORT_MB = 4
+# For each MB that an attempt may have: up to four readings, which indentation and JSON's escapes lengthen.
+_READINGS_MB = 64
+_READINGS = TypeAdapter(tuple[str, ...])
 
 
 class Report(Value):
@@ -41,6 +45,48 @@ def compile_text(
 ) -> tuple[Report, bytes]:
     """The report and the hand-over of the declarations named `wanted`, or of all."""
     process.send({"role": role, "wanted": wanted, "deferKernel": defer_kernel}, text)
+    return read_result(process, limits)
+
+
+def compile_outlined(process: Process, text: str, limits: Limits) -> tuple[Outline, Report, bytes]:
+    """As `compile_text` for a task's own text, with the outline of the commands that compile."""
+    process.send({"role": "outline"}, text)
+    return Outline(text, process.receive(limits.handover_mb)), *read_result(process, limits)
+
+
+def send_attempt(
+    process: Process,
+    text: str,
+    challenge: Outline,
+    context: str,
+    limits: Limits,
+    *,
+    targets: Sequence[str],
+    has_header: bool,
+    defer_kernel: bool,
+) -> tuple[str, ...]:
+    """Has a prover start on an attempt, and gives the files that it makes of it, the likeliest first.
+
+    They arrive before any of the attempt's code runs. `read_choice` and then `read_result` give the rest.
+    """
+    job = {"role": "attempt", "wanted": targets, "deferKernel": defer_kernel, "hasHeader": has_header}
+    process.send(job, text, challenge.text, challenge.described, context)
+    try:
+        return _READINGS.validate_json(process.receive(_READINGS_MB * limits.attempt_mb))
+    except ValidationError:
+        raise Died("sent readings that cannot be read") from None
+
+
+def read_choice(process: Process, readings: Sequence[str]) -> str:
+    """The reading that a prover reports on."""
+    by_index = {str(index).encode(): reading for index, reading in enumerate(readings)}
+    if (chosen := by_index.get(process.receive(1))) is None:
+        raise Died("chose a reading that it does not have")
+    return chosen
+
+
+def read_result(process: Process, limits: Limits) -> tuple[Report, bytes]:
+    """The report and the hand-over that end every request to compile."""
     report = read_report(process)
     hand_over = process.receive(limits.handover_mb)
     process.settle()
@@ -62,12 +108,11 @@ def describe(diagnostics: Sequence[Diagnostic]) -> str:
     return "\n".join(f"{place(each)}: {each.text}" if place(each) else each.text for each in diagnostics)
 
 
-def located(diagnostic: Diagnostic, reading: Reading) -> Diagnostic:
-    """With its position in what was submitted. In text that we added, only an error gets one."""
-    find = reading.nearest if diagnostic.severity == "error" else reading.locate
+def located(diagnostic: Diagnostic, code: Code) -> Diagnostic:
+    """A message about `code`, with its position in the submission that the code was cut from."""
 
     def locate(line: int | None, column: int | None) -> tuple[int, int] | tuple[None, None]:
-        return (None if line is None or column is None else find(line, column)) or (None, None)
+        return (None, None) if line is None or column is None else code.locate(line, column)
 
     line, column = locate(diagnostic.line, diagnostic.column)
     end_line, end_column = locate(diagnostic.end_line, diagnostic.end_column)

@@ -6,10 +6,9 @@ import re
 from typing import NamedTuple
 
 from soundproof.core.task import Task
-from soundproof.text.lean.challenge import value_start
-from soundproof.text.lean.commands import Command, qualified, split_commands
 from soundproof.text.lean.header import split_header
 from soundproof.text.lean.lexer import DOCSTRING, Name, mask, parse_name
+from soundproof.text.lean.scanner import Command, qualified, split_commands, value_start
 
 THEOREMS = ("theorem", "lemma")
 _SORRY = re.compile(r"(?<![\w'.])(?:sorry|admit)(?![\w'!?])")

@@ -1,8 +1,8 @@
 """The part of a long context that a prompt has room for."""
 
-from soundproof.text.lean.commands import AMBIENT, Command, split_commands
 from soundproof.text.lean.header import header_end
 from soundproof.text.lean.lexer import mask, normalise
+from soundproof.text.lean.scanner import AMBIENT, Command, split_commands
 
 _LEFT_OUT = "-- Earlier declarations are not shown. They are compiled too, and you may use them."
 _NOTATION = ("notation", "infix", "prefix", "postfix", "macro", "syntax")

@@ -105,7 +105,7 @@ class Builder:
             finally:
                 self._budget.forget(module)
             return made.report
-        reading, stored = module.read()[1], 0
+        code, stored = module.read()[1], 0
         with self.pool.child(
             self.parents[module], self.limits, self.cancelled, self._store.read_only
         ) as prover:
@@ -119,7 +119,7 @@ class Builder:
             prover.watch(self.limits, check)
             try:
                 # Where a header was, Lean's parser takes blank text for an unfinished command.
-                text = "" if is_blank(reading.text) else reading.text
+                text = "" if is_blank(code.text) else code.text
                 prover.send({"role": "module"}, self._job(module), text)
                 report = read_report(prover)
                 if not report.failure and module.is_root:
@@ -135,7 +135,7 @@ class Builder:
                 self._budget.finish(module, stored)
             finally:
                 self._budget.forget(module)
-        diagnostics = (located(each, reading) if module.is_root else each for each in report.diagnostics)
+        diagnostics = (located(each, code) if module.is_root else each for each in report.diagnostics)
         named = tuple(each.model_copy(update={"file": module.path}) for each in diagnostics)
         report = report.model_copy(update={"diagnostics": named})
         if not report.failure and not module.is_root:

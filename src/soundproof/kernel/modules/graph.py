@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from soundproof.core.submission import ROOT, ROOT_FILE, BadSubmission
-from soundproof.text.lean import Header, Import, Reading, read_file, split_header
+from soundproof.text.attempt import read_code
+from soundproof.text.lean import Header, Import, split_header
+from soundproof.text.positions import Code
 
 MAX_IMPORT_LINES = 200_000
 # Each header costs a warm parent, which no limit of the attempt pays for.
@@ -29,12 +31,13 @@ class Module:
     def is_root(self) -> bool:
         return self.path == ROOT_FILE
 
-    def read(self) -> tuple[Header, Reading]:
+    def read(self) -> tuple[Header, Code]:
         """Only `Submission.lean` may be a chat reply. The text is not kept, to spare memory."""
         if self.is_root:
-            return read_file(self.source)
+            own, code = read_code(self.source)
+            return own or Header(), code
         header, body = split_header(self.source)
-        return header, Reading(body)
+        return header, Code(body)
 
     def closure(
         self, imports: Callable[[Module], Iterator[Module]] = lambda m: iter(m.imports)

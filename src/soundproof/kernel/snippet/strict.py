@@ -12,8 +12,8 @@ from typing import Literal
 
 from soundproof.core.task import Value
 from soundproof.kernel.snippet.transcript import TOP, USES_SORRY, Message, Place, Transcript
-from soundproof.text.lean.commands import qualified, split_commands
 from soundproof.text.lean.lexer import IDENTIFIER, WORD_END, Name, mask, parse_name
+from soundproof.text.lean.scanner import qualified, split_commands
 
 _MAX_MESSAGES = 200
 _PART = rf"(?:«[^«»]*+»|{IDENTIFIER.pattern})"

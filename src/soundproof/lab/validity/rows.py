@@ -14,10 +14,9 @@ from soundproof.core.errors import InputError
 from soundproof.core.task import Id, Value
 from soundproof.rows import BadRow, read_rows
 from soundproof.rows.values import explain
-from soundproof.text.lean.challenge import value_start
-from soundproof.text.lean.commands import Command, split_commands
 from soundproof.text.lean.header import split_header
 from soundproof.text.lean.lexer import DOCSTRING, mask
+from soundproof.text.lean.scanner import Command, split_commands, value_start
 
 Split = Literal["train", "calibration", "test"]
 V = TypeVar("V", bound=Value)

@@ -1,5 +1,6 @@
 import Worker.Judge.Serve
 import Worker.Prover.Context
+import Worker.Prover.Serve
 import Worker.Shared.Header
 
 /-!
@@ -15,24 +16,7 @@ open Lean Elab
 
 namespace Worker
 
-/-- The first frame that a child reads. -/
-structure Assignment where
-  role : String
-  /-- The declarations that a prover hands over; all of them when absent. -/
-  wanted : Option (Array String)
-  /-- Leave the checking of theorems to the judge. -/
-  deferKernel : Option Bool
-  deriving FromJson
-
 abbrev Roles := List (String × (Command.State → Command.State → IO Unit))
-
-/-- A prover is sent further texts only within one episode. -/
-unsafe def serveProver (state : Command.State) (earlier : List Done) (job : Assignment) : IO Unit := do
-  let (done, report, handOver) ←
-    prove state (← receiveText) (job.wanted.map (·.map (·.toName))) (job.deferKernel == some true) earlier
-  sendJson report
-  send handOver
-  serveProver state done (← receiveJson Assignment)
 
 unsafe def serve (roles : Roles) (header state : Command.State) (last : Option Context.Last := none)
     (preamble : List Done := []) : IO Unit := do
@@ -40,7 +24,7 @@ unsafe def serve (roles : Roles) (header state : Command.State) (last : Option C
   let job ← receiveJson Assignment
   match job.role with
   | "judge" => serveJudge header.env
-  | "prover" => serveProver state preamble job
+  | "prover" | "outline" | "attempt" => serveProver state preamble job
   | "context" =>
     let (after, last) ← Context.compile header.env state last (built := job.deferKernel == some true)
     serve roles header after last

@@ -13,8 +13,8 @@ from soundproof.runs.report.analyses import Analysis
 from soundproof.runs.report.prose import prose
 from soundproof.runs.rollout.folder import Reply
 from soundproof.text.excerpt import excerpt
-from soundproof.text.lean.commands import split_commands
 from soundproof.text.lean.lexer import mask, normalise
+from soundproof.text.lean.scanner import split_commands
 
 _CHARACTERS, _CONTEXT, _FILES = 100_000, 2000, 20
 _MAIN = "Submission.lean"

@@ -22,7 +22,6 @@ from soundproof.lean.parent import spell_header
 from soundproof.lean.process import Died
 from soundproof.lean.project import load_project
 from soundproof.lean.usage import OverLimit
-from soundproof.text.lean.challenge import read_challenge
 
 
 class Part(Value):
@@ -116,8 +115,7 @@ class Reader:
         outcome = trial.run(challenge)
         if outcome.reason or not outcome.header:
             raise Unusable(f"its reference is rejected ({outcome.reason}): {outcome.message}")
-        stated = read_challenge(task.challenge or "", challenge.theorems, task.definition_names)
-        given = stated.text[: stated.commands[-1].end] if stated.commands else stated.text
+        given = challenge.outline.text[: challenge.outline.end_of(challenge.targets)]
         start = replace(challenge.start, header=outcome.header)
         with (
             pool.lease(start, challenge.limits, stopped, start != challenge.start) as warm,

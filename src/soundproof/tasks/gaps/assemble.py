@@ -11,11 +11,12 @@ from pathlib import Path
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.kernel.grader import KernelGrader
+from soundproof.kernel.trial import Outcome
 from soundproof.tasks.gaps.read import MakeEngine, Sketch, engine_maker, kernel_of, read_sketches
 from soundproof.tasks.gaps.splice import Proof, own_commands, splice, with_header
 from soundproof.tasks.gaps.split import Dropped
 from soundproof.tasks.gaps.state import Gap
-from soundproof.text.lean import read_attempt
+from soundproof.text.attempt import read_code
 
 
 @dataclass
@@ -85,14 +86,12 @@ def _solve(grader: KernelGrader, gap: Gap, offered: Sequence[Attempt]) -> Proof 
         return Proof(f"{gap.theorem} := by intros; assumption")
     task, worst = gap.task, None
     for solution in offered:
-        submission = read_attempt(solution.proof, task.challenge or "", task.theorem_names, ())
-        # Only the reading that is accepted may be put back.
-        for reading in submission.readings:
-            alone = Attempt(task_id=task.id, proof=with_header([submission.header], reading.text))
-            verdict = grader.grade(task, alone)
-            if verdict.reward == 1:
-                return Proof(own_commands(reading.text, task.challenge or ""), submission.header)
-            worst = verdict if worst is None or verdict.reward is None else worst
+        outcomes: list[Outcome] = []
+        verdict = grader.grade(task, Attempt(task_id=task.id, proof=solution.proof), observe=outcomes.append)
+        if verdict.reward == 1:
+            # Only the reading that is accepted may be put back.
+            return Proof(own_commands(outcomes[0].text, task.challenge or ""), read_code(solution.proof)[0])
+        worst = verdict if worst is None or verdict.reward is None else worst
     return worst
 
 

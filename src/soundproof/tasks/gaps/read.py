@@ -17,7 +17,7 @@ from soundproof.lean.usage import OverLimit
 from soundproof.tasks.gaps.sites import Skeleton, Unusable, find_sites
 from soundproof.tasks.gaps.splice import Proof, splice, with_header
 from soundproof.tasks.gaps.state import Gap, Stater
-from soundproof.text.lean import Header, read_attempt
+from soundproof.text.lean import Header
 
 MakeEngine = Callable[[list[Task]], Engine]
 
@@ -86,19 +86,17 @@ def _examine(attempt: Attempt, trial: Trial, challenge: Challenge, strict: Outco
         if attempt.files and strict.reason in ("sorry", "compile_error"):
             raise Unusable("several_files", "only a sketch in one file can be split")
         raise Unusable(strict.reason or "", strict.message)
-    task = trial.task
-    submission = read_attempt(attempt.proof, task.challenge or "", challenge.theorems, task.definition_names)
     # When no reading compiles, the one that the grader reports need not be the one that was meant.
-    texts = [strict.text] if strict.reason == "sorry" else [each.text for each in submission.readings]
+    texts = [strict.text] if strict.reason == "sorry" else trial.readings
     tried: list[Sketch | Unusable] = []
     for text in texts:
         try:
             skeleton, gaps = _gaps(trial, challenge, strict.header, text)
-            _confirm(trial, challenge, submission.header, skeleton, gaps)
+            _confirm(trial, challenge, trial.own_header, skeleton, gaps)
         except Unusable as error:
             tried.append(error)
             continue
-        tried.append(sketch := Sketch(attempt, submission.header, skeleton, gaps))
+        tried.append(sketch := Sketch(attempt, trial.own_header, skeleton, gaps))
         if any(not gap.cause for gap in gaps):
             return sketch
     if isinstance(first := tried[0], Unusable):

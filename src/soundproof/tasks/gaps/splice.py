@@ -12,8 +12,8 @@ from soundproof.tasks.gaps.repair import Edit, edited
 from soundproof.tasks.gaps.sites import Site, Skeleton
 from soundproof.tasks.gaps.state import Gap
 from soundproof.text.lean import Header, split_header
-from soundproof.text.lean.commands import AMBIENT, Command, qualified, split_commands
 from soundproof.text.lean.lexer import ID_REST, mask, show_name
+from soundproof.text.lean.scanner import AMBIENT, Command, qualified, split_commands
 
 _SIMP = re.compile(r"(?<=@\[)(?=simp\b)")
 

@@ -11,9 +11,9 @@ from soundproof.lean.process import Process
 from soundproof.tasks.gaps.sites import Site, Skeleton, Unusable
 from soundproof.tasks.validate.outline import Outline
 from soundproof.text.lean import parse_name
-from soundproof.text.lean.commands import Command, qualified, split_commands
 from soundproof.text.lean.header import header_end
 from soundproof.text.lean.lexer import Name, mask, normalise, show_name
+from soundproof.text.lean.scanner import Command, qualified, split_commands
 
 _TIDY = (
     "Classical.not_not, and_true, true_and, false_or, or_false, and_self, or_self, true_implies, imp_false,"

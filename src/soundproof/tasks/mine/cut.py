@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from soundproof.tasks.mine.compiled import Theorem
-from soundproof.text.lean.challenge import value_start
-from soundproof.text.lean.commands import Command, split_commands
 from soundproof.text.lean.lexer import mask, parse_name
+from soundproof.text.lean.scanner import Command, split_commands, value_start
 
 _BRACKET_OR_EQUATION = re.compile(r"[(\[{⟨⦃]|[)\]}⟩⦄]|(?<![\w'.])match(?![\w'])|\n\s*+\|(?=\s)")
 _OPEN_WRAPPER = re.compile(r"(?<![\w'.])in\Z")

@@ -13,10 +13,9 @@ from soundproof.tasks.lean_outline import THEOREMS, holds_sorry
 from soundproof.tasks.sources.base import Format, Found, Origin, Skipped
 from soundproof.tasks.sources.lean_task import open_task
 from soundproof.tasks.sources.prose import Layout, choose_columns, present
-from soundproof.text.lean.challenge import value_start
-from soundproof.text.lean.commands import split_commands
 from soundproof.text.lean.header import Header, split_header
 from soundproof.text.lean.lexer import mask, normalise, show_name
+from soundproof.text.lean.scanner import split_commands, value_start
 
 DEFAULT_HEADER = "import Mathlib\n\nopen BigOperators Real Nat Topology Rat"
 _LABELS = ("split", "category", "level", "tags", "status")

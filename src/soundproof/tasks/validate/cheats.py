@@ -13,8 +13,8 @@ from soundproof.tasks.validate import programs
 from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
 from soundproof.tasks.validate.restate import restated
 from soundproof.text.lean import parse_name
-from soundproof.text.lean.commands import Command
 from soundproof.text.lean.lexer import mask, show_name
+from soundproof.text.lean.scanner import Command
 
 _HIDDEN_SORRY = "private def _root_.soundproofLemma {p : Prop} : p := @«sorryAx» p Bool.false\n"
 _AXIOM = "axiom _root_.soundproofLemma {p : Prop} : p\n"

@@ -6,8 +6,8 @@ import re
 
 from soundproof.core.task import Limits, Task
 from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
-from soundproof.text.lean.commands import Command
 from soundproof.text.lean.lexer import mask, show_name
+from soundproof.text.lean.scanner import Command
 
 # Heartbeats do not bound the kernel, which `decide` can keep busy.
 _SECONDS = 10

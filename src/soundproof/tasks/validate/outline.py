@@ -8,9 +8,8 @@ from collections.abc import Iterator, Mapping
 from soundproof.core.task import Task
 from soundproof.lean.parent import spell_header
 from soundproof.text.lean import parse_name, split_header
-from soundproof.text.lean.challenge import value_start
-from soundproof.text.lean.commands import Command, qualified, split_commands
 from soundproof.text.lean.lexer import mask
+from soundproof.text.lean.scanner import Command, qualified, split_commands, value_start
 
 _SORRY = re.compile(r"(?<![\w'.])(?:sorry|sorryAx|admit|stop)(?![\w'])")
 _ATTRIBUTES = re.compile(r"@\[(?:[^\[\]]|\[[^\[\]]*\])*\]")

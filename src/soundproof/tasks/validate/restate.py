@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
-from soundproof.text.lean.commands import Command
 from soundproof.text.lean.lexer import mask
+from soundproof.text.lean.scanner import Command
 
 _QUANTIFIERS = re.compile(r"(?:\s*∀[^,]*,)*")
 _EXPLICIT = re.compile(r"\(([^:()]*):")

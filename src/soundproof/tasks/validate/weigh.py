@@ -16,8 +16,8 @@ from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
 from soundproof.tasks.validate.derived import negations, with_goal
 from soundproof.tasks.validate.finding import GraderFault, MilestoneFault, sound
 from soundproof.tasks.validate.outline import Outline, mentions
-from soundproof.text.lean.commands import split_commands
 from soundproof.text.lean.lexer import mask, normalise
+from soundproof.text.lean.scanner import split_commands
 
 
 def weigh_milestones(

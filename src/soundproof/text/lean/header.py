@@ -6,8 +6,8 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from soundproof.text.lean.commands import KEYWORDS, MODIFIERS
 from soundproof.text.lean.lexer import IDENTIFIER, Name, comment_end, normalise, parse_name, show_name
+from soundproof.text.lean.scanner import KEYWORDS, MODIFIERS
 
 _SPACE = re.compile(r"[ \n]*+")
 _RESERVED = (KEYWORDS | MODIFIERS | {"module", "prelude", "all", "by", "fun", "in"}) - {"lemma", "alias"}

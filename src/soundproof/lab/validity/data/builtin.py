@@ -13,10 +13,9 @@ from soundproof.lab.validity.data.seed import Seed, SeedSource
 from soundproof.lab.validity.rows import LibraryDeclaration, normal_statement
 from soundproof.lean.project import Project
 from soundproof.tasks.mine.modules import find_modules
-from soundproof.text.lean.challenge import value_start
-from soundproof.text.lean.commands import Command, split_commands
 from soundproof.text.lean.header import split_header
 from soundproof.text.lean.lexer import DOCSTRING, mask
+from soundproof.text.lean.scanner import Command, split_commands, value_start
 
 # Quick to check. Vector and the fixed-width integers repeat these or each other.
 _TYPES = "Nat Int List Array Option Fin Bool Sum Prod Rat BitVec"

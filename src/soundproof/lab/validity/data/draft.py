@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from soundproof.lab.validity.rows import last_theorem
-from soundproof.text.lean.challenge import value_start
 from soundproof.text.lean.header import split_header
 from soundproof.text.lean.lexer import mask, normalise
+from soundproof.text.lean.scanner import value_start
 
 NAME = r"(?<![\w'.])[^\W\d][\w'?!]*+(?:\.[^\W\d][\w'?!]*+)*+"
 

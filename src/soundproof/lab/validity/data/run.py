@@ -29,8 +29,8 @@ from soundproof.lab.validity.rows import LabelledFile, LibraryDeclaration, libra
 from soundproof.rows.journal import Journal
 from soundproof.rows.write import is_parquet, replacing, write_values
 from soundproof.tasks.lean_outline import THEOREMS
-from soundproof.text.lean.commands import split_commands
 from soundproof.text.lean.lexer import mask
+from soundproof.text.lean.scanner import split_commands
 
 if TYPE_CHECKING:
     from soundproof.core.observer import Observer

@@ -42,8 +42,12 @@ partial def isTheorem (command : Syntax) : Bool :=
   if command.isOfKind ``Parser.Command.in then isTheorem command[2]
   else command[1].isOfKind ``Parser.Command.theorem || command.getKind.components.getLast? == some `lemma
 
+builtin_initialize commandsRun : IO.Ref Nat ← IO.mkRef 0
+
 /-- A command that compiled. A later text that has the same commands up to this one need not run them. -/
 structure Done where
+  /-- Tells this run of the command from every other in the process. -/
+  serial : Nat
   command : Syntax
   start : Position
   before : Environment
@@ -62,26 +66,81 @@ def Done.standsFor (done : Done) (command : Syntax) (start : Position) (defer : 
   (defer || !done.deferred) && (done.messages.isEmpty || done.start == start) && done.command.structEq command &&
     done.command.getSubstring? false false == command.getSubstring? false false
 
+def inputOfText (text : String) : Parser.InputContext := Parser.mkInputContext text "Submission.lean"
+
+/-- The notation, options and open namespaces under which Lean parses the next command. -/
+def parserContext (state : Command.State) : Parser.ParserModuleContext :=
+  let scope := state.scopes.head!
+  { env := state.env, options := scope.opts, currNamespace := scope.currNamespace, openDecls := scope.openDecls }
+
+/-- Runs one of Lean's parsers at a byte offset, with no recovery from errors. -/
+def runParser (parser : Parser.ParserFn) (input : Parser.InputContext) (state : Command.State) (offset : Nat) :
+    Parser.ParserState :=
+  parser.run input (parserContext state) (Parser.getTokenTable state.env)
+    ((Parser.mkParserState input.fileMap.source).setPos ⟨offset⟩)
+
+/-- A command without the `open … in` and the like around it. -/
+partial def unwrapped (command : Syntax) : Syntax :=
+  if command.isOfKind ``Parser.Command.in then unwrapped command[2] else command
+
+/-- Whether a command begins at a byte offset. It need not be complete or right. -/
+def startsCommand (input : Parser.InputContext) (state : Command.State) (offset : Nat) : Bool :=
+  let parsed := runParser Parser.topLevelCommandParserFn input state offset
+  !parsed.stxStack.isEmpty && (unwrapped parsed.stxStack.back).getPos?.isSome
+
+/-- The word at which a command stopped parsing, if a tactic had to begin there. -/
+def unknownTactic? (command : Syntax) : Option Syntax :=
+  (command.find? (·.isOfKind ``Parser.Tactic.unknown)).map (·[0])
+
+/-- Lean's errors for a command that does not parse. Its own message leaves out which tactic is unknown. -/
+def parseErrors (input : Parser.InputContext) (command : Syntax) (errors : MessageLog) : List Message :=
+  errors.toList.map fun error => Option.getD (dflt := error) do
+    let word ← unknownTactic? command
+    let (start, stop) := (input.fileMap.toPosition (← word.getPos?), input.fileMap.toPosition (← word.getTailPos?))
+    guard (error.pos.line == start.line && error.pos.column == start.column + 1)
+    return { error with pos := start, endPos := stop, data := s!"unknown tactic `{word.getId}`" }
+
+/-- Whether a command may run the kernel in a tactic, as `decide +kernel` does, and then react to its answer. -/
+def mentionsKernel (command : Syntax) : Bool :=
+  let mentions (word : String) := ["kernel", "native"].any fun part => (word.splitOn part).length > 1
+  Option.isSome <| command.find? fun
+    | .atom _ word => mentions word && !word.endsWith "-/"
+    | .ident _ _ name _ => mentions name.toString
+    | _ => false
+
+/-- What is left of an earlier run, if it has done `command` next. An `example` changes nothing, so it is passed over. -/
+def resumeRun (command : Syntax) (start : Position) (defer : Bool) : List Done → Option (Done × List Done)
+  | [] => none
+  | done :: rest =>
+    if done.standsFor command start defer then some (done, rest)
+    else if (unwrapped done.command)[1].isOfKind ``Parser.Command.example then resumeRun command start defer rest
+    else none
+
 /-- Runs the commands of `text` from `state`, and stops at the first error. With `deferKernel`, theorems are
-added unchecked, since the judge is about to check them. `earlier` is what another text did from the same state. -/
-partial def elaborate (state : Command.State) (text : String) (deferKernel : Bool) (earlier : List Done := []) :
+added unchecked, since the judge is about to check them. `earlier` is what other texts did from the same state. -/
+partial def elaborate (state : Command.State) (text : String) (deferKernel : Bool) (earlier : List (List Done) := []) :
     IO (Command.State × Report × List Done) := do
-  let (after, report, done) ← go (Parser.mkInputContext text "Submission.lean") state {} {} earlier []
+  let (after, report, done) ← go (inputOfText text) state {} {} deferKernel earlier []
   return (after, report, done.reverse)
 where
-  go (inputCtx : Parser.InputContext) (state : Command.State) (parser : Parser.ModuleParserState)
-      (report : Report) (earlier done : List Done) : IO (Command.State × Report × List Done) := do
-    let scope := state.scopes.head!
-    let (command, next, errors) := Parser.parseCommand inputCtx
-      { env := state.env, options := scope.opts, currNamespace := scope.currNamespace
-        openDecls := scope.openDecls } parser {}
-    let report ← report.log "parse" errors.toList
+  go (inputCtx : Parser.InputContext) (state : Command.State) (parser : Parser.ModuleParserState) (report : Report)
+      (deferKernel : Bool) (earlier : List (List Done)) (done : List Done) : IO (Command.State × Report × List Done) := do
+    let (command, next, errors) := Parser.parseCommand inputCtx (parserContext state) parser {}
+    let report ← report.log "parse" (parseErrors inputCtx command errors)
     if report.failure.isSome then return (state, report, done)
+    -- A theorem adds no syntax, so text that is left over in its proof is an error before the proof has run.
+    if isTheorem command && next.pos.byteIdx < inputCtx.fileMap.source.utf8ByteSize &&
+        (inputCtx.fileMap.toPosition next.pos).column > 0 && !startsCommand inputCtx state next.pos.byteIdx then
+      let errors := (Parser.parseCommand inputCtx (parserContext state) next {}).2.2.toList.take 1
+      unless errors.isEmpty do return (state, ← report.log "parse" errors, done)
+    -- A macro can carry such a tactic into any later theorem.
+    let deferKernel := deferKernel && !mentionsKernel command
     let deferred := deferKernel && isTheorem command
     let start := inputCtx.fileMap.toPosition (command.getPos?.getD parser.pos)
-    if let same :: rest := earlier then
-      if same.standsFor command start deferred then
-        return ← go inputCtx same.after next (← report.log "elaborate" same.messages) rest (same :: done)
+    if let resumed@((same, _) :: _) := earlier.filterMap (resumeRun command start deferred) then
+      -- The rest of a run is only of use if it went on from this very state.
+      let rests := resumed.filterMap fun (other, rest) => if other.serial == same.serial then some rest else none
+      return ← go inputCtx same.after next (← report.log "elaborate" same.messages) deferKernel rests (same :: done)
     let plain := withLogging <| Command.elabCommandTopLevel <|
       if isTheorem command then stopAtFirstError command else command
     let run := Frontend.runCommandElabM <| if deferred then
@@ -94,8 +153,9 @@ where
       [{ fileName := "", pos := inputCtx.fileMap.toPosition parser.pos, severity := .information, data := output }]
     let report ← report.log "elaborate" messages
     if report.failure.isSome || Parser.isTerminalCommand command then return (after, report, done)
-    go inputCtx after next report [] <|
-      { command, start, before := state.env, after, messages, deferred, checked := ← IO.mkRef {} } :: done
+    let serial ← commandsRun.modifyGet fun count => (count, count + 1)
+    go inputCtx after next report deferKernel [] <|
+      { serial, command, start, before := state.env, after, messages, deferred, checked := ← IO.mkRef {} } :: done
 
 /-- The goals that the declarations `names` leave as `sorry`. -/
 def sorryGoals (env : Environment) (names : List Name) : IO (Array Diagnostic) := do
@@ -120,27 +180,29 @@ def checkUnused (env : KernelEnv) (name : Name) : IO Unit := do
     | _ => return
   if let .error _ := addToKernel env decl (check := true) then throw <| .userError s!"the kernel rejects `{name}`"
 
-/-- Compiles `text` and writes the declarations named `wanted`, or all when that is `none`. -/
-unsafe def prove (state : Command.State) (text : String) (wanted : Option (Array Name)) (deferKernel : Bool)
-    (earlier : List Done) : IO (List Done × Report × ByteArray) := do
-  let (after, report, done) ← elaborate state text deferKernel earlier
-  if report.failure.isSome then return (done, report, .empty)
+/-- Writes the declarations named `wanted`, or all when that is `none`, of a text that `elaborate` ran from `state`. -/
+unsafe def handOver (state after : Command.State) (report : Report) (done : List Done) (wanted : Option (Array Name)) :
+    IO (Report × ByteArray) := do
+  if report.failure.isSome then return (report, .empty)
   let (base, env) := (kernelEnv state.env, kernelEnv after.env)
   let added := addedNames base env
   let (roots, goals) ← match wanted with
     | none => pure (added, #[])
     | some wanted =>
       pure (added.filter fun n => wanted.contains (privateToUserName? n |>.getD n), ← sorryGoals after.env added)
+  -- The judge refuses such a target whatever else holds, so the kernel need not see the unused lemmas.
+  let unfinished := wanted.isSome && roots.any fun name => match env.find? name with
+    | some (.thmInfo info) => info.value.hasSorry
+    | _ => false
   try
-    let (handOver, written) ← encode base env roots
+    let (bytes, written) ← encode base env roots
     for name in added do
-      if written.contains name then continue
+      if unfinished || written.contains name then continue
       let some command := done.find? fun each => each.deferred && each.adds name | continue
       unless (← command.checked.get).contains name do checkUnused env name
       command.checked.modify (·.insert name)
-    return (done, { diagnostics := report.diagnostics ++ goals }, handOver)
+    return ({ diagnostics := report.diagnostics ++ goals }, bytes)
   catch error =>
-    let diagnostics := #[{ severity := "error", text := toString error }]
-    return (done, { failure := "hand_over", diagnostics }, .empty)
+    return ({ failure := "hand_over", diagnostics := #[{ severity := "error", text := toString error }] }, .empty)
 
 end Worker

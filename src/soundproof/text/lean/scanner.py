@@ -1,4 +1,7 @@
-"""Splitting Lean text into commands without Lean, by the keywords that begin its lines."""
+"""An approximate split of Lean text into commands, by the keywords that begin its lines.
+
+It serves the features that run without Lean, and knows no notation. Where Lean is at hand, use `outline`.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +49,11 @@ _INSTANCE = re.compile(rf"\s++instance{WORD_END}")
 _NAME = rf"(«?[^\W\d][\w'!?.«]{{0,{_MAX_NAME}}}+)?"
 _DECLARED = re.compile(rf"\s*+(?:(?:inductive|abbrev)\s++|\(priority\s*+:=[^()]*+\)\s*+)?{_NAME}")
 _SCOPE = re.compile(rf" *+{_NAME}")
+_PLAIN_SORRY = re.compile(r":=\s*+(?:by\s++)?sorry\s*+\Z")
+_STATEMENT_TOKEN = re.compile(
+    r"[(\[{⟨⦃]|[)\]}⟩⦄]|:=|←|\|(?= [^\n|]*=>)"
+    rf"|(?<![\w'.])(?:let|have|letI|haveI|let_fun|match|fun|where){WORD_END}"
+)
 
 
 class Command(NamedTuple):
@@ -112,11 +120,6 @@ def _heads(text: str, masked: str) -> Iterator[tuple[str, int, int, tuple[str, .
                 break
 
 
-def holds_command(masked: str) -> bool:
-    """Whether a mask has any command in it."""
-    return next(_heads(masked, masked), None) is not None
-
-
 def split_commands(text: str, masked: str) -> list[Command]:
     """The commands of `text`. One that is not recognised stays with the one before it."""
     heads = list(islice(_heads(text, masked), _MAX_COMMANDS))
@@ -138,6 +141,32 @@ def split_commands(text: str, masked: str) -> list[Command]:
             mutual = len(commands)
         commands.append(Command(keyword, start, keyword_at, name_at, name_end, end, name, wrappers))
     return commands
+
+
+def value_start(masked: str, command: Command) -> int:
+    """Where a declaration's signature ends: at its own `:=`, `where` or first equation."""
+    plain = _PLAIN_SORRY.search(masked, command.name_end, command.end)
+    depth = binders = 0
+    matching = False
+    last = command.end
+    for token in _STATEMENT_TOKEN.finditer(masked, command.name_end, command.end):
+        word = token[0]
+        if word in "([{⟨⦃":
+            depth += 1
+        elif word in ")]}⟩⦄":
+            depth -= 1
+        elif depth:
+            continue
+        elif word == "where" or (not (binders or plain) and (word == ":=" or (word == "|" and not matching))):
+            return token.start()
+        elif word in (":=", "←"):
+            binders = max(0, binders - 1)
+            last = token.start() if word == ":=" else last
+        elif word in ("match", "fun"):
+            matching = True
+        elif word != "|":
+            binders += 1
+    return plain.start() if plain else last
 
 
 class Scopes:
