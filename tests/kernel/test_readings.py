@@ -68,6 +68,8 @@ def test_a_bare_proof(grade, proof):
         "\n\nimport Mathlib\n",
         "\n\n/-- The next problem. -/",
         "\n\n/- A comment that was\n\ncut off",
+        "\n  /- Cut off",
+        "\n\nNat has this lemma",
         "\n\nThis completes the proof",
         "\n\n- We used `omega`.\n\n### Next",
     ],
@@ -96,7 +98,7 @@ def test_an_unknown_tactic_is_named(grade, proof, place):
 
 
 def test_a_wrong_term_is_not_called_a_tactic(grade):
-    expect(grade(CHALLENGE, "Nat.add_comm 0"), "compile_error", "mismatch")
+    expect(grade(CHALLENGE, "Nat.mul_comm 0"), "compile_error", "mismatch")
 
 
 def test_a_word_that_is_both_a_tactic_and_a_constant(grade):
@@ -217,7 +219,7 @@ def test_namespaces(grade, attempt):
         ),
         (
             "open Nat Int\ntheorem goal : Nat.gcd 2 2 = 2 := sorry",
-            "import Init\nopen Nat\ntheorem goal : Nat.gcd 2 2 = 2 := by\n  have := @gcd_self\n  exact this 2",
+            "open Nat\ntheorem goal : Nat.gcd 2 2 = 2 := by\n  have := @gcd_self\n  exact this 2",
         ),
         (F + G + GOAL, f'notation "⟪" n "⟫" => n + 0\ntheorem a : ⟪1⟫ = 1 := rfl\n{F}{G}{PROOF}'),
     ],

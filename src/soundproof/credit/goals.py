@@ -9,9 +9,9 @@ from soundproof.core.task import Milestone, Task, definitions_of
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
 from soundproof.kernel.trial import Trial
 from soundproof.lean.parent import spell_header
-from soundproof.text.lean.challenge import read_challenge
-from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean import split_header
 from soundproof.text.lean.lexer import mask, normalise, show_name
+from soundproof.text.lean.scanner import split_commands
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,10 @@ def _restate(index: int, milestone: Milestone) -> tuple[PaidGoal, str]:
 def _with_milestones(
     task: Task, strict: Challenge, definitions: list[str], stated: list[tuple[PaidGoal, str]]
 ) -> Task:
-    source = read_challenge(task.challenge or "", strict.theorems, task.definition_names)
-    end = source.commands[-1].end if source.commands else len(source.text)
+    source, header = strict.outline, split_header(task.challenge or "")[0]
+    end = source.end_of(strict.targets)
     added = [*map(normalise, definitions), *(text for _, text in stated)]
-    parts = [spell_header(source.header), source.text[:end], *added, source.text[end:]]
+    parts = [spell_header(header), source.text[:end], *added, source.text[end:]]
     theorems = (*strict.theorems, *(goal.theorem for goal, _ in stated))
     return task.model_copy(
         update={"challenge": "\n".join(parts), "theorem_names": theorems, "milestones": ()}

@@ -18,9 +18,9 @@ from soundproof.lean.process import Died, Process
 from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.sandbox import MB
 from soundproof.lean.usage import OverLimit
-from soundproof.text.lean import Header, read_attempt
-from soundproof.text.lean.commands import split_commands
+from soundproof.text.lean import Header
 from soundproof.text.lean.lexer import mask, show_name
+from soundproof.text.lean.scanner import split_commands
 
 
 @contextmanager
@@ -45,14 +45,7 @@ def texts_of(trial: Trial, challenge: Challenge, strict: Outcome) -> tuple[Heade
         # One file, since a module with an error could not be imported by the next.
         header = library_headers(modules, lambda _, own: own)[modules[-1]]
         return header, ["\n".join(_enclosed(module.read()[1].text) for module in modules)]
-    task = trial.task
-    submission = read_attempt(trial.proof, task.challenge or "", challenge.theorems, task.definition_names)
-    readings = [
-        each.text
-        for each in submission.readings
-        if not (each.only_after_parse_error and strict.parsed) or each.text == strict.text
-    ]
-    return submission.header, [text for text in readings if text.strip()]
+    return trial.own_header, [text for text in trial.readings if text.strip()]
 
 
 def _enclosed(text: str) -> str:

@@ -128,7 +128,7 @@ class Trial:
 
     def _run_single(self, leases: ExitStack, challenge: Challenge) -> Outcome:
         """Theorems go through one kernel, the judge's. A second prover runs only if that kernel objects."""
-        self.own_header, code = read_code(self.proof)
+        self.own_header, code = read_code(self.proof, challenge.targets)
         with self.timing("imports"):
             header = self._header(challenge, self.task, self.own_header)
             judges = self.lease_judges(leases, challenge, header)

@@ -13,7 +13,7 @@ from soundproof.text.positions import Code
 
 EMPTY_HAND_OVER = b"\x15"
 _MAX_REPORT_MB = 4
-# For each MB that an attempt may have: up to four readings, which indentation and JSON's escapes lengthen.
+# For each MB that an attempt may have: a few readings, which indentation and JSON's escapes lengthen.
 _READINGS_MB = 64
 _READINGS = TypeAdapter(tuple[str, ...])
 

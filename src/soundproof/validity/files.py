@@ -22,7 +22,7 @@ _OPENS_BLOCK = re.compile(r"^[·.]\s|(?:\bby|=>)\s*\Z")
 
 def whole_files(task: Task, proof: str, *, skip_blank: bool = False) -> list[str]:
     """The file with its header and context and no chat around it; with `skip_blank`, none for no code."""
-    own, code = read_code(proof)
+    own, code = read_code(proof, (*targets(task), *task.definition_names))
     challenge_header, challenge = split_header(task.challenge or "")
     header, context = split_header(task.context) if task.context else (challenge_header, "")
     if own:

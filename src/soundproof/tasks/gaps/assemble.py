@@ -90,7 +90,8 @@ def _solve(grader: KernelGrader, gap: Gap, offered: Sequence[Attempt]) -> Proof 
         verdict = grader.grade(task, Attempt(task_id=task.id, proof=solution.proof), observe=outcomes.append)
         if verdict.reward == 1:
             # Only the reading that is accepted may be put back.
-            return Proof(own_commands(outcomes[0].text, task.challenge or ""), read_code(solution.proof)[0])
+            header, _ = read_code(solution.proof, task.theorem_names)
+            return Proof(own_commands(outcomes[0].text, task.challenge or ""), header)
         worst = verdict if worst is None or verdict.reward is None else worst
     return worst
 

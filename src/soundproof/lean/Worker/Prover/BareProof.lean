@@ -113,15 +113,19 @@ def Problem.shortened (problem : Problem) (chosen : Parsed) (layouts : List Layo
   let { attempt, state, .. } := problem
   let input := inputOfText attempt.text
   let startsParagraph (offset : Nat) := offset ≥ 2 && attempt.bytes.get! (offset - 2) == 10
+  -- A comment is a token only if it is a docstring or is never closed.
   let cuts := attempt.tokens.toList.filter fun { start, indent, .. } =>
-    indent == some 0 && chosen.layout.start < start && start ≤ chosen.reach && start < chosen.layout.stop &&
-      (chosen.layout.column > 0 || (isTerm || !chosen.complete) && startsParagraph start || startsCommand input state start)
+    chosen.layout.start < start && start < chosen.layout.stop && (slice attempt.bytes start (start + 2) == "/-" ||
+      indent == some 0 && (chosen.layout.column > 0 || (isTerm || !chosen.complete) && startsParagraph start ||
+        startsCommand input state start))
   -- After a complete proof, all that follows the first cut has been taken for a part of it.
-  ((if chosen.complete then cuts else cuts.reverse).take 8).findSome? fun cut =>
+  -- The parser stops before a token that is followed by an unclosed comment, so one later cut is tried too.
+  let (read, unread) := cuts.partition (·.start ≤ chosen.reach)
+  (if chosen.complete then read.take 8 else unread.take 1 ++ read.reverse.take 8).findSome? fun cut =>
     (some (problem.best (layouts.map ({ · with stop := cut.start })))).filter (·.complete)
 
 /-- The readings of an attempt that has a token, after the challenge's text `lead` that led to `state`. -/
-def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : Submitted) : IO (Array Reading) := do
+def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : Submitted) : IO (List Reading) := do
   let problem : Problem := { state, frame, attempt }
   let begins (token : Token) (word : String) :=
     token.name.isAnonymous && slice attempt.bytes token.start (token.start + word.utf8ByteSize) == word
@@ -136,13 +140,12 @@ def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : 
   let asTactics := layouts (frame.assign ++ " by") aligned
   let reading (parsed : Parsed) (mends : Setback → Bool := fun _ => true) : Reading :=
     { pieces := #[{ text := lead : Piece }] ++ problem.pieces parsed.layout, mends }
-  let withShortened (chosen : Parsed) (isTerm : Bool) (others : List Reading) : Array Reading :=
-    let shorter := (problem.shortened chosen (if isTerm then asTerm else asTactics) isTerm).map fun short =>
+  let shortened (chosen : Parsed) (layouts : List Layout) (isTerm : Bool) : List Reading :=
+    (problem.shortened chosen layouts isTerm).toList.map fun short =>
       reading short fun setback => (offsetOf setback).any fun offset => !chosen.complete || isTerm || offset ≥ short.reach
-    (reading chosen :: others ++ shorter.toList).toArray
   if assigned || isEquations || begins first "by " || begins first "by\n" then
     let term := problem.best asTerm
-    return withShortened term (isTerm := !begins first "by") []
+    return reading term :: shortened term asTerm (isTerm := !begins first "by")
   let likeliest := problem.parse asTactics.head!
   -- Lean would take a misspelt tactic for a term, or for an argument of the line above, and blame something else.
   let misspelt ← (unknownTactic? likeliest.command).toList.anyM fun word => return !(← problem.knows likeliest.command word)
@@ -151,15 +154,18 @@ def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : 
   if tactics.complete && (likeliest.complete || !misspelt) then
     -- Some words, such as `absurd` and `rfl`, are both tactics and constants.
     let second := attempt.tokens.find? fun token => token.start > first.start && token.indent.isSome
-    let inFirstLine (setback : Setback) := (offsetOf setback).any fun offset => second.all (offset < ·.start)
+    let inFirstLine (setback : Setback) := (offsetOf setback).any fun offset =>
+      !likeliest.complete || second.all (offset < ·.start)
     let mut others := []
-    if (← meanings state first.name) > 0 then others := [problem.best asTerm]
-    if tactics.layout.column != own && (← meanings state ((second.map (·.name)).getD .anonymous)) > 0 then
+    if !likeliest.complete || (← meanings state first.name) > 0 then others := [problem.best asTerm]
+    if likeliest.complete && tactics.layout.column != own && (← meanings state ((second.map (·.name)).getD .anonymous)) > 0 then
       others := others ++ [problem.parse { tactics.layout with column := own }]
-    return withShortened tactics false ((others.filter (·.complete)).map (reading · inFirstLine))
+    return reading tactics :: (others.filter (·.complete)).map (reading · inFirstLine) ++ shortened tactics asTactics false
   let term := problem.best asTerm
-  if misspelt then return withShortened likeliest false (([tactics, term].filter (·.complete)).map (reading ·))
-  if term.complete || term.reach > tactics.reach then return withShortened term true []
-  return withShortened tactics false []
+  let isTerm := !misspelt && (term.reach > tactics.reach || term.complete && term.reach == tactics.reach)
+  let others := if misspelt then [tactics, term] else if isTerm then [] else [term]
+  let chosen := if misspelt then likeliest else if isTerm then term else tactics
+  return reading chosen :: (others.filter (·.complete)).map (reading ·) ++
+    shortened (if misspelt then likeliest else tactics) asTactics false ++ shortened term asTerm true
 
 end Worker.BareProof

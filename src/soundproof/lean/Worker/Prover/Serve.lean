@@ -34,7 +34,8 @@ def readAttempt (state : Command.State) (challenge : Posed) (context text : Stri
   let (posed, _, run) ← elaborate state lead defer earlier
   if let some frame := BareProof.frameOf challenge then
     unless startsCommand (inputOfText text) posed first.start do
-      return (← BareProof.readings posed lead frame attempt, run)
+      let readings ← BareProof.readings posed lead frame attempt
+      return (readings.foldl (fun kept new => if kept.any (·.text == new.text) then kept else kept.push new) #[], run)
   return (← Merge.readings challenge supplied state posed context attempt (skim posed text) hasHeader, run)
 
 /-- How many of the challenge's constants have another type in `env`, and how many targets it lacks. -/
