@@ -37,10 +37,10 @@ class Backends:
         if settings.screen or settings.validity_model:
             from soundproof.validity import grader
 
-            self.screener = settings.screen and grader.Screener(settings.screen, tasks)
-            self.validity_grader = settings.validity_model and grader.ValidityGrader(
-                settings.validity_model, tasks
-            )
+            if settings.screen:
+                self.screener = grader.Screener(settings.screen, tasks)
+            if settings.validity_model:
+                self.validity_grader = grader.ValidityGrader(settings.validity_model, tasks)
 
     @property
     def needs_lean(self) -> bool:
@@ -96,7 +96,7 @@ class Backends:
 
         given = self.settings
         if given.ray is None:
-            return KernelBackend(given.lean, given.partial and Appraiser(given.partial))
+            return KernelBackend(given.lean, Appraiser(given.partial) if given.partial else None)
         return ClusterBackend(given.lean, given.partial, given.ray, given.ray_wait)
 
     def _make_judge(self) -> Backend:

@@ -39,7 +39,7 @@ class ClusterBackend(LeanBackend["ClusterGrader"]):
     def __init__(
         self, settings: LeanSettings, partial: PartialCredit | None, address: str, wait: float
     ) -> None:
-        super().__init__(settings, partial and Appraiser(partial))
+        super().__init__(settings, Appraiser(partial) if partial else None)
         self._partial, self._address, self._wait = partial, address, wait
 
     def _start(self) -> ClusterGrader:

@@ -37,7 +37,7 @@ class Node:
     ) -> dict[str, str] | SoundproofError:
         """What must be the same on every node, by its description."""
         try:
-            self._backend = KernelBackend(settings, partial and Appraiser(partial))
+            self._backend = KernelBackend(settings, Appraiser(partial) if partial else None)
             project = self._backend.grader().project
         except SoundproofError as error:
             return error
