@@ -50,7 +50,7 @@ def examples(run: Run, left_out: Counter[str]) -> Iterator[Example]:
 
 
 def whole(run: Run, entries: Iterable[GradedTurn]) -> Iterator[tuple[Task, Attempt, Verdict]]:
-    """Raises `InputError` if the run lacks an entry's task or text."""
+    """Each entry's task, attempt and verdict. Raises `InputError` if the run lacks one of them."""
     for verdict, attempt in run.fetch(list(entries)):
         if (task := run.tasks.get(verdict.task_id)) is None or attempt is None:
             lacks = f"{run.name} lacks {'the text of an attempt at ' * bool(task)}task {verdict.task_id!r}"

@@ -1,4 +1,4 @@
-"""Verdicts by kind."""
+"""Sorts verdicts into the kinds that statistics and reports count."""
 
 REFUSALS = (
     *("missing_theorem", "statement_mismatch", "definition_mismatch"),
@@ -8,6 +8,7 @@ REFUSALS = (
 
 
 def outcome(status: str, reason: str | None) -> str:
+    """The status of a verdict that earned something, and otherwise its reason."""
     return status if status in ("accepted", "partial") else reason or status
 
 

@@ -7,7 +7,6 @@ import importlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 from soundproof.core.errors import InputError
@@ -38,8 +37,6 @@ class TaskFile:
             self._refuse(row, row.id("id"))
             return
         task = row.value
-        # Tasks are frozen, so those that were given the same fields can share pydantic's record of that.
-        object.__setattr__(task, "__pydantic_fields_set__", _shared(frozenset(task.model_fields_set)))
         if task.id not in self.places:
             self.tasks[task.id], self.places[task.id] = task, row.place
             return
@@ -56,11 +53,6 @@ class TaskFile:
             self.tasks.pop(task_id, None)
             self.places.setdefault(task_id, row.place)
             self.unusable.setdefault(task_id, row)
-
-
-@lru_cache(maxsize=256)
-def _shared(names: frozenset[str]) -> set[str]:
-    return set(names)
 
 
 def read_tasks(path: str | Path) -> TaskFile:
@@ -106,7 +98,7 @@ def _strictly(rows: Iterable[Placed[V] | BadRow]) -> Iterator[V]:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Searching the growing set of tasks for garbage, again and again, is a third of a large file's load."""
+    """Pauses garbage collection, which otherwise takes a third of the time to load a large file."""
     was_on = gc.isenabled()
     gc.disable()
     try:

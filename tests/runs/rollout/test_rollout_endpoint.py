@@ -64,6 +64,12 @@ def test_a_bad_reply_costs_one_sample_until_a_resume(rig, bad, cause):
     assert (len(rig.policy.requests) - asked, len(rig.judge.requests)) == (1, 2)
 
 
+def test_an_empty_reply_earns_zero(rig):
+    rig.policy.reply = lambda request: " \n" if "lemma a" in request.prompt else PROOF
+    tally = rig.run()
+    assert (tally.passed, tally.graded, tally.failures) == (1, 2, 0)
+
+
 def stalled_after_a_success(rig):
     """The good sample is not raced against the short deadline."""
     rig.run("ba", server={"concurrency": 1}, budget=Budget(tokens=1))

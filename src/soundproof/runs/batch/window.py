@@ -1,4 +1,4 @@
-"""The attempts in flight: a bounded number, each distinct, answered in whatever order they finish."""
+"""Keeps a bounded number of distinct attempts with the engine, and hands on verdicts as they come."""
 
 from __future__ import annotations
 
