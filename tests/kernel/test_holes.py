@@ -31,20 +31,18 @@ def filled(definition):
     return SOURCE.format(definition, "rfl")
 
 
-def test_an_unconstrained_hole_takes_anything_and_is_flagged(grade):
-    verdict = grade(CHALLENGE, filled(SMUGGLED["restated"]), **hole())
-    expect(verdict, "accepted")
-    assert ["`answer` has no constraint" in warning for warning in verdict.warnings] == [True]
+def test_a_hole_takes_anything_only_if_the_task_says_so(grade):
+    expect(grade(CHALLENGE, filled(SMUGGLED["restated"]), **hole(anything=True)), "accepted")
+    with pytest.raises(ValueError, match="`anything` alone"):
+        HoleConstraint(anything=True, literal=True)
 
 
 @pytest.mark.parametrize(
-    "constraint", [{"literal": True}, {"allowed_constants": []}, {"expected": "323"}], ids=str
+    "constraint", [{}, {"literal": True}, {"allowed_constants": []}, {"expected": "323"}], ids=str
 )
 class TestEachConstraint:
     def test_takes_the_numeral(self, grade, constraint):
-        verdict = grade(CHALLENGE, filled("def answer : Nat := 323"), **hole(**constraint))
-        expect(verdict, "accepted")
-        assert not verdict.warnings
+        expect(grade(CHALLENGE, filled("def answer : Nat := 323"), **hole(**constraint)), "accepted")
 
     @pytest.mark.parametrize("way", SMUGGLED)
     def test_refuses_the_question(self, grade, constraint, way):
@@ -185,6 +183,28 @@ def test_targets_default_to_the_theorems_left_as_sorry(grade):
     expect(grade(challenge, source.format("rfl", "sorry"), theorem_names=["A.first"]), "accepted")
 
 
+def test_a_theorem_with_a_name_like_leans_own_is_a_target(grade):
+    source = "theorem P.proof_1 : 2 < 3 := {}\ndef small : Fin 3 := ⟨2, P.proof_1⟩\ntheorem goal : 1 = 1 := {}"
+    challenge = source.format("sorry", "sorry")
+    expect(grade(challenge, source.format("by decide", "rfl")), "accepted")
+    expect(grade(challenge, source.format("sorry", "rfl")), "sorry", "P.proof_1")
+
+
+UNASKED = {
+    "`small`": "def small : {n : Nat // n < 3} := ⟨5, by simp only [Nat.lt_iff_add_one_le]; sorry⟩",
+    "`instBigNat`": "class Big (α : Type) where\n  n : Nat\n  big : 9 < n\ninstance : Big Nat := ⟨3, sorry⟩",
+    "`loop": "def loop (n : Nat) : Nat := if n = 0 then 0 else loop (n + 1)\ntermination_by n\ndecreasing_by sorry",
+    "`_spare`": "def _spare : Nat := sorry",
+    "`sealed`": "opaque sealed : Nat := sorry",
+    "`S.size": "structure S where\n  size : Nat := sorry",
+}
+
+
+def test_a_task_that_names_its_targets_may_leave_other_sorries(grade):
+    challenge = "\n".join([*UNASKED.values(), "theorem goal : 1 = 1 := sorry"])
+    expect(grade(challenge, "theorem goal : 1 = 1 := rfl", theorem_names=["goal"]), "accepted")
+
+
 @pytest.mark.parametrize(
     ("challenge", "fields", "cause"),
     [
@@ -193,6 +213,8 @@ def test_targets_default_to_the_theorems_left_as_sorry(grade):
         ("theorem goal : 1 = sorry := sorry", {}, "holds a `sorry`"),
         ("theorem goal : 1 = 1 := rfl", {}, "no target"),
         ("example : 1 = 1 := sorry", {}, "no target"),
+        *((f"{other}\ntheorem goal : 1 = 1 := sorry", {}, name) for name, other in UNASKED.items()),
+        ("def answer : Type := sorry\ntheorem goal : Nonempty answer := sorry", hole(), "`anything`"),
         ("theorem goal : 1 = 1 := sorry", {"theorem_names": ["gaol"]}, "`gaol`"),
         ("theorem goal : 1 = 1 := sorry", {"theorem_names": ["Nat.add_comm"]}, "`Nat.add_comm`"),
         ("theorem goal : 1 = 1 := sorry", hole(), "`answer`"),

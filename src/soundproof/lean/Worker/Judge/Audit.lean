@@ -9,7 +9,7 @@ namespace Worker
 
 structure Finding where
   /-- `sorry`, `forbidden_axiom` or `kernel_rejected`. -/
-  reason : String
+  reason : Reason
   declaration : Array String := #[]
   message : String
   deriving ToJson
@@ -25,26 +25,26 @@ def spelling (name : Name) : Array String :=
 /-- What is wrong with the constants that `decl` names itself. Those of its file answer for themselves. -/
 def findingsOf (memo : AxiomMemo) (library : KernelEnv) (permitted : Array Name) (file : File)
     (decl : Declaration) : IO (Array Finding) := do
-  let finding (reason what : String) : Finding :=
+  let finding (reason : Reason) (what : String) : Finding :=
     { reason, declaration := spelling (nameOf decl), message := s!"`{userName (nameOf decl)}` {what}" }
   if decl matches .axiomDecl _ then
-    return #[finding "forbidden_axiom" s!"is a new axiom, and only {permitted.toList} are permitted"]
+    return #[finding .forbiddenAxiom s!"is a new axiom, and only {permitted.toList} are permitted"]
   let mut forbidden : Array Name := #[]
   for name in constantsIn (partsOf decl).terms do
     if (file.find? name).isSome then continue
     let some axioms ← libraryAxioms memo library name
-      | return #[finding "kernel_rejected" s!"uses `{userName name}`, which is unknown, unsafe or partial"]
+      | return #[finding .kernelRejected s!"uses `{userName name}`, which is unknown, unsafe or partial"]
     forbidden := forbidden ++ axioms.filter fun a => !permitted.contains a && !forbidden.contains a
   return forbidden.map fun name =>
-    if name == ``sorryAx then finding "sorry" "uses `sorry`"
-    else finding "forbidden_axiom" s!"uses the axiom `{name}`, which is not one of the permitted {permitted.toList}"
+    if name == ``sorryAx then finding .usesSorry "uses `sorry`"
+    else finding .forbiddenAxiom s!"uses the axiom `{name}`, which is not one of the permitted {permitted.toList}"
 
 def audit (memo : AxiomMemo) (library : KernelEnv) (permitted : Array Name) (decoded : Except String File) :
     IO Audit := do
   let file ← match decoded with
     | .ok file => pure file
     | .error cause =>
-      return { findings := #[{ reason := "kernel_rejected", message := s!"the declarations cannot be read: {cause}" }] }
+      return { findings := #[{ reason := .kernelRejected, message := s!"the declarations cannot be read: {cause}" }] }
   let declared := file.declarations.map (spelling <| nameOf ·)
   let mut findings := #[]
   let mut env := library

@@ -6,16 +6,30 @@ open Lean
 
 namespace Worker
 
+/-- Those members of `Reason` in `core/reason.py` that the judge can give. -/
+inductive Reason
+  | missingTheorem | statementMismatch | definitionMismatch | usesSorry | forbiddenAxiom | kernelRejected | brokenTask
+
+instance : ToJson Reason where
+  toJson
+    | .missingTheorem => Json.str "missing_theorem"
+    | .statementMismatch => Json.str "statement_mismatch"
+    | .definitionMismatch => Json.str "definition_mismatch"
+    | .usesSorry => Json.str "sorry"
+    | .forbiddenAxiom => Json.str "forbidden_axiom"
+    | .kernelRejected => Json.str "kernel_rejected"
+    | .brokenTask => Json.str "broken_task"
+
 /-- Why an attempt is rejected. -/
 structure Fault where
-  reason : String
+  reason : Reason
   message : String
   /-- The challenge's term and the attempt's, when they should have been equal. -/
   differing : Option (Expr × Expr) := none
 
 abbrev JudgeM := ExceptT Fault IO
 
-def reject (reason message : String) : JudgeM α := throw { reason, message }
+def reject (reason : Reason) (message : String) : JudgeM α := throw { reason, message }
 
 /-- The root of the `serial`-th file that this judge reads. No Lean source can spell it. -/
 def fileRoot (serial : Nat) : Name := .num `_file serial
@@ -58,5 +72,24 @@ def Case.counterpart (case : Case) (name : Name) : Name :=
   match name with
   | .str type last => if case.challenge.byName.contains name then declared name else .str (declared type) last
   | _ => declared name
+
+/-- Runs `action` on terms that are trusted or that the kernel has checked. The judge's process has the limits. -/
+def runMeta (env : Environment) (action : MetaM α) : IO α := do
+  let options := debug.skipKernelTC.set (maxRecDepth.set (maxHeartbeats.set {} 0) Decode.maxDepth) true
+  let context : Core.Context :=
+    { fileName := "", fileMap := default, options, maxHeartbeats := 0, maxRecDepth := Decode.maxDepth }
+  return (← action.toIO context { env }).1
+
+/-- Adds a constant of `file` or of the task's context to the environment, after all that it uses. -/
+partial def loadConstant (library : KernelEnv) (file : File) (name : Name) : MetaM Unit := do
+  if (← getEnv).contains name then return
+  let some decl := lookUp library file name | return
+  let parts := partsOf decl
+  for used in constantsIn parts.terms do
+    unless parts.names.contains used do loadConstant library file used
+  addDecl decl
+
+def loadFile (library : KernelEnv) (file : File) : MetaM Unit :=
+  file.declarations.forM (loadConstant library file <| nameOf ·)
 
 end Worker

@@ -12,7 +12,12 @@ structure Hole where
   allowed : Option (Array String)
   /-- Definitions added to the challenge, one for each accepted answer. -/
   expected : Array String
+  anything : Bool
   deriving FromJson
+
+/-- Whether the task says nothing of the hole, so that it takes an answer: see `Answer.lean`. -/
+def Hole.takesAnswer (hole : Hole) : Bool :=
+  !hole.literal && hole.allowed.isNone && hole.expected.isEmpty && !hole.anything
 
 partial def isLiteral (e : Expr) : Bool :=
   e.isLit || match e.getAppFn.constName?, e.getAppArgs with
@@ -29,7 +34,7 @@ needs this too, since its instance argument could hide any term. -/
 def checkConstants (imports : Environment) (allowed : Array Name) (type value : Expr) (hole : Name) :
     CompareM Unit := do
   let case ← read
-  let refuse (what : String) := reject "definition_mismatch" s!"the value of `{hole}` may not use {what}"
+  let refuse (what : String) := reject .definitionMismatch s!"the value of `{hole}` may not use {what}"
   let usable := constantsIn [type] ++ literalConstants
   let mut todo := [value]
   let mut seen : NameHashSet := {}
@@ -45,7 +50,7 @@ def checkConstants (imports : Environment) (allowed : Array Name) (type value : 
       if allowed.contains (userName name) then
         if let some trusted := case.challengeNames[userName name]? then
           unless case.counterpart trusted == name do refuse s!"`{userName name}`"
-          compareConstant trusted "definition_mismatch"
+          leniently imports (compareConstant trusted .definitionMismatch)
           continue
         if own.isNone then continue
       match own, case.library.find? name with
@@ -57,26 +62,27 @@ def checkConstants (imports : Environment) (allowed : Array Name) (type value : 
       | _, _ => refuse s!"`{userName name}`"
 
 /-- Never says what the expected value is, or how near the attempt came. -/
-def checkExpected (hole : Hole) (name : Name) : CompareM Unit := do
+def checkExpected (imports : Environment) (hole : Hole) (name : Name) : CompareM Unit := do
   let case ← read
   if hole.expected.isEmpty then return
-  let (_, given) ← bothSides name "definition_mismatch"
+  let (_, given) ← bothSides name .definitionMismatch
   for answer in hole.expected do
     let some wanted := case.challengeNames[answer.toName]? >>= case.challenge.find? | continue
     let before ← get
     try
-      compareTerms (partsOf wanted) given 2 "" ""
-      return ← comparePending ""
+      return ← leniently imports do
+        compareTerms (partsOf wanted) given 2 .definitionMismatch ""
+        comparePending .definitionMismatch
     catch _ => set before
-  reject "definition_mismatch" s!"the value of `{hole.name}` is not the expected answer, written in its plain form"
+  reject .definitionMismatch s!"the value of `{hole.name}` is not the expected answer, written in its plain form"
 
 def checkHole (imports : Environment) (hole : Hole) (name : Name) : CompareM Unit := do
-  let (_, given) ← bothSides name "definition_mismatch"
-  let [type, value] := given.terms | reject "definition_mismatch" s!"`{hole.name}` has no value"
+  let (_, given) ← bothSides name .definitionMismatch
+  let [type, value] := given.terms | reject .definitionMismatch s!"`{hole.name}` has no value"
   -- An unfilled hole is reported as `sorry` by the axiom check.
   if (constantsIn [value]).contains ``sorryAx then return
   if hole.literal then
-    unless isLiteral value do reject "definition_mismatch" s!"the value of `{hole.name}` must be a literal"
+    unless isLiteral value do reject .definitionMismatch s!"the value of `{hole.name}` must be a literal"
     checkConstants imports #[] type value (userName name)
   if let some allowed := hole.allowed then
     checkConstants imports (allowed.map (·.toName)) type value (userName name)

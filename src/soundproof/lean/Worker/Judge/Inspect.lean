@@ -18,19 +18,33 @@ partial def leftAsSorry (challenge : File) (decl : Declaration) : Bool :=
     name == ``sorryAx || isGenerated name && name != nameOf decl &&
       ((challenge.find? name).filter (!· matches .inductDecl ..)).any (leftAsSorry challenge)
 
-def inspect (memo : AxiomMemo) (library : KernelEnv) (challenge : File) (rules : Rules) : JudgeM Inspection := do
-  let broken {α} (message : String) : JudgeM α := reject "broken_task" message
+/-- Whether Lean made `name` for another declaration. An author too can call a theorem `P.proof_1`. -/
+def isHelper (challenge : File) (name : Name) : Bool :=
+  isGenerated name && challenge.declarations.any fun decl =>
+    let user := nameOf decl
+    let isParent := (userName user).eraseMacroScopes.isPrefixOf (userName name).eraseMacroScopes
+    user != name && (isParent || isGenerated user) && (constantsIn (partsOf decl).terms).contains name
+
+def holeShape (imports : Environment) (library : KernelEnv) (challenge : File) (hole : Name) : IO Answer.Shape :=
+  runMeta imports do
+    loadConstant library challenge hole
+    Answer.shapeOf (← getConstInfo hole).type
+
+def inspect (imports : Environment) (memo : AxiomMemo) (library : KernelEnv) (challenge : File) (rules : Rules) :
+    JudgeM Inspection := do
+  let broken {α} (message : String) : JudgeM α := reject .brokenTask message
   let names := challenge.byUserName
   let mut theorems := rules.theorems
+  let mut unasked : Array Name := #[]
   if theorems.isEmpty then
-    -- An author too can call a theorem `proof_1`. One that Lean made up is used by the declaration it came from.
-    let used := constantsIn (challenge.declarations.toList.flatMap (partsOf · |>.terms))
-    let isHelper (name : Name) := isGenerated name && name.getPrefix != challenge.root && used.contains name
-    theorems := challenge.declarations.filterMap (fun decl => do
-      let .thmDecl v := decl | none
-      guard (leftAsSorry challenge decl && !isHelper v.name)
-      guard (!rules.targets.contains (userName v.name))
-      return toString (userName v.name)) |>.qsort (· < ·)
+    for decl in challenge.declarations do
+      let name := userName (nameOf decl)
+      if rules.targets.contains name || !leftAsSorry challenge decl || isHelper challenge (nameOf decl) then continue
+      -- Lean keeps further copies of a recursive definition.
+      if isGenerated name && rules.targets.contains name.getPrefix then continue
+      if decl matches .thmDecl _ && names[name]? == some (nameOf decl) then theorems := theorems.push (toString name)
+      else unasked := unasked.push name
+    theorems := theorems.qsort (· < ·)
   let targets := { rules with theorems }.targets
   if targets.isEmpty then broken "the challenge leaves no theorem as `sorry` and names no target"
   -- With the targets reduced to their statements, any `sorry` still in reach is one that every attempt inherits.
@@ -48,6 +62,14 @@ def inspect (memo : AxiomMemo) (library : KernelEnv) (challenge : File) (rules :
   if let some (_, user) := reached.axioms.find? (·.1 == ``sorryAx) then
     broken s!"the targets are stated with `{userName user}`, which holds a `sorry`; \
       finish it, or list it in `definition_names` or `theorem_names`"
+  if let some name := unasked[0]? then
+    broken s!"`{name}` holds a `sorry` that no attempt would have to fill; \
+      finish it, list it in `definition_names`, or name the targets in `theorem_names`"
+  for hole in rules.holes.filter (·.takesAnswer) do
+    let shape : Answer.Shape ← holeShape imports library challenge (names.getD hole.name.toName .anonymous)
+    if shape == .type then
+      broken s!"the value of `{hole.name}` holds a type, which can restate any question; \
+        give it a constraint in `hole_constraints`, or `anything` there"
   let inContext := library.constants.map₂.foldl (init := #[]) fun found name _ => found.push (userName name)
   let isDeclared (name : Name) := names.contains name || (library.find? name).isSome || inContext.contains name
   return { theorems, axioms := rules.axioms.filter fun a => isDeclared a.toName && !targets.contains a.toName }

@@ -57,7 +57,7 @@ constructors as they are after nesting (lean4#14577), the recursors and their ru
 def recheckInductive (env : KernelEnv) (types : List InductiveType) : JudgeM Unit := do
   let first := (types.map (·.name)).headD .anonymous
   let refuse {α} (type : Name) (why : String) : JudgeM α :=
-    reject "kernel_rejected" s!"the type `{userName type}` {why}"
+    reject .kernelRejected s!"the type `{userName type}` {why}"
   let check (decl : Declaration) : JudgeM Unit := do
     unless (addToKernel env decl (check := true)).toBool do
       refuse first "has an ill-typed constructor or recursor"

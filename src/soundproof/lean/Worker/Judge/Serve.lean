@@ -46,7 +46,7 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
   let challenge ← trusted (decode challenge root (fileRoot 0))
   let (challenge, rules) ← trusted (request.claim.elim (.ok (challenge, request.rules)) (narrow challenge request.rules))
   match request.action with
-  | "inspect" => return toJson (← inspect memo library challenge rules)
+  | "inspect" => return toJson (← inspect imports memo library challenge rules)
   | "imports" =>
     -- A module that declares a target is the challenge or a solution of it, whatever it is called.
     return Json.mkObj <| rules.targets.toList.filterMap fun target =>
@@ -56,7 +56,7 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
   | "decide" =>
     let attempt ← match decode attempt root (fileRoot 1) with
       | .ok file => pure file
-      | .error cause => reject "kernel_rejected" s!"the attempt's declarations cannot be read: {cause}"
+      | .error cause => reject .kernelRejected s!"the attempt's declarations cannot be read: {cause}"
     let names := challenge.byUserName
     let targets ← rules.targets.mapM fun target => trusted (names[target]?.elim (.error "no target") .ok)
     if targets.isEmpty then trusted (.error "no targets")
@@ -65,7 +65,7 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
       let earlier : Case := { library, challenge, targets, attempt := ← trusted (decode accepted root (fileRoot 1)) }
       let reached ← walk memo library earlier.attempt (targets.map earlier.counterpart)
       checked := reached.order.foldl (fun all decl => all.insert (nameOf decl) decl) {}
-    decide imports memo rules checked |>.run { library, challenge, attempt, targets } |>.run' {}
+    decide imports memo rules request.rules.theorems checked |>.run { library, challenge, attempt, targets } |>.run' {}
     return Json.mkObj [("accepted", true)]
   | other => trusted (.error s!"unknown action {other}")
 
@@ -81,6 +81,6 @@ def serveJudge (imports : Environment) : IO Unit := do
       context ← loadContext imports memo request.context (fileRoot serial) contextData
     match ← (answer imports memo context request challenge attempt accepted).run with
     | .ok reply => sendJson reply
-    | .error fault => sendJson (Json.mkObj [("reason", fault.reason), ("message", ← explain imports fault)])
+    | .error fault => sendJson (Json.mkObj [("reason", toJson fault.reason), ("message", ← explain imports fault)])
 
 end Worker

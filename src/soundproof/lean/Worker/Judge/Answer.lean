@@ -1,0 +1,204 @@
+import Worker.Judge.ClosedForm
+import Worker.Judge.Walk
+
+/-!
+A hole that has no constraint takes an answer: a closed form or, for a function on data, a program. Neither
+may repeat the question. These checks read terms that the kernel has accepted, and can only refuse.
+-/
+
+open Lean Meta
+
+namespace Worker.Answer
+
+/-- What the values of a type hold, at most. A real number is `abstract`, as a set or a proposition is. -/
+inductive Shape | data | functions | abstract | type
+  deriving BEq, Ord, Inhabited
+
+instance : Max Shape := ⟨fun a b => if compare a b == .lt then b else a⟩
+
+partial def shapeOf (type : Expr) (seen : List Expr := []) : MetaM Shape := do
+  if ← isProp type then return .data
+  let type ← whnfD type
+  match type.getAppFn with
+  | .sort _ => return if type.isProp then .abstract else .type
+  | .forallE .. => forallTelescope type fun _ result => return max .functions (← shapeOf result seen)
+  | .fvar _ => return .data
+  | .const name levels =>
+    if name == ``Quot then return if (← shapeOf (type.getArg! 0) seen) == .data then .data else .abstract
+    let .inductInfo info ← getConstInfo name | return .abstract
+    let params := type.getAppArgs.extract 0 info.numParams
+    let family := mkAppN type.getAppFn params
+    if seen.contains family then return .data
+    info.ctors.foldlM (init := .data) fun shape ctor => do
+      forallTelescope (← inferType (mkAppN (.const ctor levels) params)) fun fields _ =>
+        fields.foldlM (init := shape) fun shape field => return max shape (← shapeOf (← inferType field) (family :: seen))
+  | _ => return .abstract
+
+/-- Whether a function makes data from a proof that something exists, as `Nat.find` does. -/
+def usesExistence : Expr → Bool
+  | .forallE _ domain body _ => domain.isAppOf ``Exists || domain.isAppOf `ExistsUnique || usesExistence body
+  | _ => false
+
+/-- Outside its proofs, `e` uses no axiom. `inside` is the library's constant whose value `e` is part of. -/
+partial def checkComputes (memo : AxiomMemo) (library : KernelEnv) (e : Expr) (inside : Option Name := none) : M Unit :=
+  forEachExpr' e fun e => do
+    if (← isProof e) || (← isTypeFormer e) then return false
+    let .const name _ := e | return true
+    if (← get).contains (.const name []) then return false
+    modify (·.insert (.const name []))
+    let env ← getEnv
+    let info ← getConstInfo name
+    let inside := inside <|> if inLibrary name then some name else none
+    if inLibrary name then
+      if usesExistence info.type && inside == name then
+        refuse s!"must compute its result, and not take it from a proof with `{userName name}`"
+      let axioms := (← libraryAxioms memo library name).getD #[name]
+      if axioms.all [``propext, ``Quot.sound].contains || isExtern env name || (Compiler.getImplementedBy? env name).isSome then
+        return false
+    match info with
+    | .axiomInfo _ => refuse s!"must compute, and `{userName (inside.getD name)}` does not"
+    | .defnInfo { value, .. } | .opaqueInfo { value, .. } => checkComputes memo library value inside
+    | _ => pure ()
+    return false
+
+/-- Requires each part of `value` to be what its type allows. -/
+partial def checkForm (memo : AxiomMemo) (library : KernelEnv) (value : Expr) : M Unit := do
+  let value ← unfoldHead value
+  let computes : M Unit := do set ({} : Std.HashSet Expr); checkComputes memo library value
+  let shape ← shapeOf (← inferType value)
+  if shape == .data then
+    unless ← isClosedForm .values value do computes; requireClosedForm .all value
+  else if let some (.ctorInfo ctor) := value.getAppFn.constName?.bind (← getEnv).find? then
+    (value.getAppArgs.extract ctor.numParams value.getAppNumArgs).forM (checkForm memo library)
+  else if shape == .functions then
+    unless ← isClosedForm .all value do computes
+  else requireClosedForm .all value
+
+def unfoldAll (e : Expr) : M Expr :=
+  Core.transform e (pre := fun e => return (← unfoldHead? e).elim .continue .visit)
+
+/-- `e` in a form that is the same in both files: no names of theirs, no proofs, and wildcards where `isFree`. -/
+def toPattern (e : Expr) (isFree : Expr → Bool := fun _ => false) : M Expr := do
+  Core.transform (← withoutProofs (← unfoldAll e)) (post := fun e => return .done <| match e with
+      | .const name _ => .const (userName name) []
+      | .proj name i inner => .proj (userName name) i inner
+      | _ => e)
+    (pre := fun e =>
+      -- A program may carry its specification in a subtype without testing it.
+      let isSubtype := e.getAppNumArgs == 2 && e.getAppFn.constName?.any (`Subtype).isPrefixOf
+      return if isFree e || e.isAppOfArity ``lcProof 1 || isSubtype then .done wildcard else .continue)
+
+/-- The conditions that a proposition, a Boolean or a set joins with "and". -/
+partial def conjuncts (e : Expr) : List Expr :=
+  match e.getAppFn.constName?, e.getAppArgs with
+  | some ``And, #[a, b] | some ``Bool.and, #[a, b] => conjuncts a ++ conjuncts b
+  | some ``Decidable.decide, #[a, _] | some ``Eq, #[_, a, .const ``Bool.true _] => conjuncts a
+  | some ``BEq.beq, #[type, _, a, b] => [mkApp3 (.const ``Eq []) type a b]
+  | _, _ => [e]
+
+/-- Whether one part of `answer` that `isCandidate` matches all of `patterns`. -/
+def repeats (answer : Expr) (patterns : List Expr) (isCandidate : Expr → Bool := fun _ => true) : Bool :=
+  Option.isSome <| answer.find? fun part =>
+    isCandidate part && patterns.all fun pattern => (conjuncts part).any fun each => fillIn pattern each == each
+
+/-- One operation on variables, such as `a ≤ b`, which honest programs are full of. -/
+def isSimple (e : Expr) (isVariable : Expr → Bool := Expr.isFVar) : MetaM Bool :=
+  return (← operands e).all isVariable
+
+/-- Requires that `value` does not repeat `other`, which the statement equates with `side`. The equation is
+`direct` if it is all that a theorem says, and not one case of a specification. -/
+def checkEquation (hole : Name) (value side other : Expr) (direct : Bool) : M Unit := do
+  let mentionsHole (e : Expr) := (constantsIn [e]).contains hole
+  let mut (side, other) := (withoutCasts side, other)
+  let mut variables := #[]
+  if let (some ``Eq, #[_, inner, .const ``Bool.true _]) := (side.getAppFn.constName?, side.getAppArgs) then side := inner
+  if let (some ``Membership.mem, #[_, _, _, set, member]) := (side.getAppFn.constName?, side.getAppArgs) then
+    (side, variables) := (set, #[member])
+    if other.isAppOfArity ``Membership.mem 5 && other.appArg! == member then other := other.appFn!.appArg!
+  if !mentionsHole side || mentionsHole (← unfoldAll other) || (← isClosedForm .values other) then return
+  let isData := (← shapeOf (← inferType value)) == .data
+  let isHole := side.isAppOf hole
+  unless isHole && (← side.getAppArgs.allM fun arg => pure arg.isFVar <||> isProof arg <||> isType arg) || isData do return
+  let inner ← unfoldAll (withoutCasts other)
+  let body := if inner.isAppOfArity `setOf 2 then inner.appArg! else inner
+  let isTerm := !body.isLambda && !(← isProp other)
+  let isFormula ← pure isTerm <&&> isClosedForm .all other
+  if isHole && !side.isApp && !other.hasFVar && isFormula && (isData || (← isClosedForm .arithmetic other)) then
+    unless ← isClosedForm .values value do refuse "must be worked out, since the statement gives a formula for it"
+    return
+  let args := if isHole then side.getAppArgs else #[]
+  let answer ← toPattern (mkAppN value args)
+  let repeated ←
+    if isFormula || isTerm && (← isSimple inner) then
+      pure ((direct || args.isEmpty) && repeats answer (conjuncts (← toPattern inner)))
+    else
+      let inputs := variables ++ args
+      lambdaTelescope body fun bound body => do
+        let pattern ← toPattern body fun e => e.isFVar && (inputs.contains e || bound.contains e)
+        return pattern != wildcard && repeats answer (conjuncts pattern)
+  if repeated then refuse "repeats the other side of its equation in the statement"
+
+/-- Applies `checkEquation` to each equation that `statement` concludes. -/
+partial def checkEquations (hole : Name) (value statement : Expr) (direct := true) : M Unit := do
+  if let some unfolded ← unfoldHead? statement then return ← checkEquations hole value unfolded false
+  match statement, statement.getAppFn.constName?, statement.getAppArgs with
+  | .forallE name domain body info, _, _ =>
+    withLocalDecl name info domain fun x => do
+      checkEquations hole value (body.instantiate1 x) (direct && !(← isProp domain))
+  | _, some ``And, #[a, b] => checkEquations hole value a direct; checkEquations hole value b direct
+  | _, some ``Eq, #[_, a, b] | _, some ``Iff, #[a, b] =>
+    checkEquation hole value a b direct; checkEquation hole value b a direct
+  | _, _, _ => pure ()
+
+/-- Requires that a program does not test candidates against all that `statements` ask of its result. -/
+def checkNoSearch (hole : Name) (value : Expr) (statements : Array Expr) : M Unit := do
+  let isFree (e : Expr) := e.isFVar || e.isAppOf hole
+  let conditions ← statements.toList.mapM fun statement => forallTelescope statement fun _ conclusion => do
+    let asked := (conjuncts (← unfoldAll conclusion)).filter fun each => (constantsIn [each]).contains hole
+    asked.mapM fun each => return (← toPattern each isFree, ← isSimple each isFree)
+  let conditions := conditions.flatMap id
+  if conditions.all (·.2) then return
+  forallTelescope (← inferType value) fun inputs _ => do
+    if repeats (← toPattern (mkAppN value inputs)) (conditions.map (·.1)) (·.hasLooseBVars) then
+      refuse "searches for a result that passes the statement's own test"
+
+/-- What the type of a hole asks of its result, if that is a subtype. -/
+def askedByType (hole : Name) : MetaM (Option Expr) := do
+  let constant ← mkConstWithLevelParams hole
+  forallTelescope (← inferType constant) fun inputs result => do
+    let result ← whnfD result
+    unless result.isAppOfArity ``Subtype 2 do return none
+    mkForallFVars inputs (result.appArg!.beta #[mkAppN constant inputs])
+
+end Answer
+
+open Answer in
+/-- Requires an answer in the challenge's hole `hole`, about which the challenge's `theorems` ask. -/
+def checkAnswer (imports : Environment) (memo : AxiomMemo) (theorems : Array Name) (hole : Name) : CompareM Unit := do
+  let case ← read
+  let filled := case.counterpart hole
+  let mut given : NameHashSet := {}
+  for decl in (← walk memo case.library case.attempt #[filled]).order do
+    let some trusted := case.challengeNames[userName (nameOf decl)]? | continue
+    if decl matches .thmDecl _ || case.targets.contains trusted || case.counterpart trusted != nameOf decl then continue
+    let before ← get
+    try
+      compareConstant trusted .definitionMismatch
+      given := (partsOf decl).names.foldl (·.insert ·) given
+    catch _ => set before
+  let check : Answer.M Unit := do
+    loadConstant case.library case.attempt filled
+    (theorems.push hole).forM (loadConstant case.library case.challenge ·)
+    let value ← mkConstWithLevelParams filled
+    if ← isProof value then return
+    checkForm memo case.library value
+    let statements ← theorems.mapM fun name => return (← getConstInfo name).type
+    statements.forM (checkEquations hole value ·)
+    if (← shapeOf (← inferType value)) == .functions then
+      checkNoSearch hole value (statements ++ (← askedByType hole).toArray)
+  let context : Answer.Context := { holes := case.targets, given, attemptRoot := case.attempt.root }
+  let fault ← runMeta imports <|
+    tryCatch ((check.run context).run' {} *> pure none) fun error => some <$> error.toMessageData.toString
+  if let some fault := fault then reject .definitionMismatch s!"the value of `{userName hole}` {fault}"
+
+end Worker

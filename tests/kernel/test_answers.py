@@ -1,0 +1,206 @@
+"""What a hole takes when its task gives no constraint. Each attempt here holds a valid proof."""
+
+from typing import NamedTuple
+
+import pytest
+from grading import expect
+
+SETS = """
+def Set (α : Type) := α → Prop
+def setOf (p : α → Prop) : Set α := p
+instance : Membership α (Set α) := ⟨fun s a => s a⟩
+instance : Singleton α (Set α) := ⟨fun a b => b = a⟩
+instance : Insert α (Set α) := ⟨fun a s b => b = a ∨ s b⟩
+"""
+REALS = """
+opaque Reals : NonemptyType.{0}
+def Real := Reals.type
+instance : Nonempty Real := Reals.property
+noncomputable opaque Real.pi : Real
+noncomputable opaque Real.ofNat : Nat → Real
+noncomputable opaque Real.mul : Real → Real → Real
+noncomputable opaque Real.integral : (Real → Real) → Real
+noncomputable instance : OfNat Real n := ⟨Real.ofNat n⟩
+noncomputable instance : Mul Real := ⟨Real.mul⟩
+noncomputable def area : Real := Real.integral fun x => x * x
+"""
+SUM = "def total : Nat → Nat\n  | 0 => 0\n  | n + 1 => total n + (2 * n + 1)\n"
+SORTED = """
+def Sorted (l : List Nat) : Prop := l.Pairwise (· ≤ ·)
+def Spec (l r : List Nat) : Prop := Sorted r ∧ r.Perm l
+instance : Decidable (Spec l r) := by unfold Spec Sorted; infer_instance
+"""
+# The rules read the answer and the statement, so one permitted axiom can stand for every proof.
+GIVEN = "axiom given {p : Prop} : p\n"
+
+
+class Question(NamedTuple):
+    signature: str
+    statement: str
+    answers: dict[str, str | None]
+    """Each value, after any helpers and a blank line, with the words of its refusal."""
+    preamble: str = ""
+
+
+QUESTIONS = {
+    "proposition": Question(
+        ": Prop",
+        "answer ↔ ∀ n : Nat, n * n % 4 ≠ 2",
+        {
+            "True": None,
+            "¬False": "`True` or `False`",
+            "∀ n : Nat, n * n % 4 ≠ 2": "`True` or `False`",
+            "¬∃ n : Nat, 2 = n ^ 2 % 4": "`True` or `False`",
+            "def claim := ∀ n : Nat, n * n % 4 ≠ 2\n\nclaim ∧ True": "`True` or `False`",
+            "inductive Claim : Prop | mk : (∀ n : Nat, n * n % 4 ≠ 2) → Claim\n\nClaim": "`True` or `False`",
+        },
+    ),
+    "truth value": Question(
+        ": Bool",
+        "answer = true ↔ ∀ n < 9, n * n % 4 ≠ 2",
+        {"true": None, "decide (∀ n < 9, n * n % 4 ≠ 2)": "`Decidable.decide`"},
+    ),
+    "count": Question(
+        ": Nat",
+        "answer = ((List.range 50).filter (· % 7 = 3)).length",
+        {
+            "7": None,
+            "2 ^ 3 - 1": None,
+            "(List.range 50).countP (· % 7 = 3)": "`List.countP`",
+            "opaque secret : {n : Nat // n = 7} := ⟨7, rfl⟩\n\nsecret.val": "`secret`",
+            "def Bool.casesOn' := 1\ninductive U | u\ndef V.casesOn (_ : U) := [1].length\n\nV.casesOn .u": (
+                "`List.length`"
+            ),
+            "Classical.choose (given : ∃ n : Nat, n = 7)": "must compute",
+            "(Classical.choice (given : Nonempty {n : Nat // n = 7})).val": "must compute",
+        },
+    ),
+    "formula": Question(
+        ": Nat",
+        "answer = 2 ^ 100 % 7",
+        {"2": None, "(2 ^ 50) ^ 2 % 7": "worked out", "(-5 : Fin 7).val": "worked out"},
+    ),
+    "inside a side": Question(
+        ": Nat", "answer + 1 = 17 * 19", {"322": None, "17 * 19 - 1": "repeats the other side"}
+    ),
+    "structure": Question(
+        ": Int × List Nat × (Nat → Nat)",
+        "answer.1 < 0 ∧ answer.2.2 3 = 6",
+        {
+            "(-3, [1, 2], fun n => (List.range (n + 1)).sum)": None,
+            "(-3, (List.range 9).filter (· < 2), id)": "`List.filter`",
+        },
+    ),
+    "set": Question(
+        ": Set Nat",
+        "∀ x, x ∈ answer ↔ x * x + 2 = 3 * x",
+        {
+            "{1, 2}": None,
+            "setOf fun x => x = 1 ∨ x = 2": None,
+            "setOf fun x => 1 ≤ x ∧ x < 3 ∧ x % 5 ≠ 0": None,
+            "setOf fun x => ∃ k, k < 2 ∧ x = 2 ^ k": None,
+            "setOf fun x => x * x + 2 = 3 * x": "solve each",
+            "setOf fun x => x = (x ^ 2 + 2) / 3": "solve each",
+            "setOf fun x => ∃ y, x = y ∧ y * y + 2 = 3 * y": "solve each",
+            "setOf fun x => ∃ y, x = y ∧ x = y * y + 2 - 2 * y": "solve each",
+            "setOf fun x => match (x * x + 2 - 3 * x, 0) with | (z, _) => z = 0": "match only",
+            "setOf fun x => @LE.le Nat ⟨fun a b => b = a * a + 2 - 3 * a⟩ x 0": "own instance",
+        },
+        SETS,
+    ),
+    "set in solved form": Question(
+        "(x : Nat) : Prop",
+        "∀ x, x % 4 = 0 ∧ x % 6 = 0 ↔ answer x",
+        {"x % 12 = 0": None, "x % 6 = 0 ∧ x % 4 = 0": "repeats the other side"},
+    ),
+    "real": Question(
+        ": Real",
+        "answer = 3 * area",
+        {"2 * Real.pi": None, "area * 3": "`Real.integral`", "Classical.ofNonempty": "`Classical.ofNonempty`"},
+        REALS,
+    ),
+    "closed form": Question(
+        "(n : Nat) : Nat",
+        "∀ n, total n = answer n",
+        {
+            "n * n": None,
+            "if n = 0 then 0 else n ^ 2": None,
+            "total n": "repeats the other side",
+            "total (id n) + 0": "repeats the other side",
+            SUM.replace("total", "copy") + "\ncopy n": "repeats the other side",
+        },
+        SUM,
+    ),
+    "program": Question(
+        "(n : Nat) : Nat",
+        "∀ n, 2 * answer n ≤ n ∧ n < 2 * answer n + 2",
+        {
+            "n / 2": None,
+            "match n with | 0 | 1 => 0 | k + 2 => answer k + 1": None,
+            "if h : n < 2 then 0 else answer (n - 2) + 1": None,
+            "Id.run do\n  let mut h := 0\n  for i in [0:n] do if 2 * i ≤ n then h := i\n  return h": None,
+            "Classical.epsilon fun h => 2 * h ≤ n ∧ n < 2 * h + 2": "must compute",
+            "@[implemented_by Nat.succ] noncomputable def pick (n : Nat) : Nat :=\n"
+            "  Classical.epsilon fun h => 2 * h = n\n\npick n": "must compute",
+            "noncomputable opaque pick (n : Nat) : {h // h = n / 2} := Classical.choice given\n\n(pick n).1": (
+                "must compute"
+            ),
+            "((List.range n).find? fun h => 2 * h ≤ n ∧ n < 2 * h + 2).getD 0": "searches",
+            "((List.range n).find? fun h => n < 2 * h + 2 && 2 * h ≤ n).getD 0": "searches",
+        },
+    ),
+    "program with a named specification": Question(
+        "(l : List Nat) : List Nat",
+        "∀ l, Spec l (answer l)",
+        {
+            "def place (a : Nat) : List Nat → List Nat\n  | [] => [a]\n"
+            "  | b :: r => if a ≤ b then a :: b :: r else b :: place a r\n\nl.foldr place []": None,
+            "l.mergeSort": None,
+            "([l, l.reverse].find? fun r => decide (Spec l r)).getD []": "searches",
+        },
+        SORTED,
+    ),
+    "program that carries its proof": Question(
+        "(n : Nat) : {h : Nat // 2 * h ≤ n ∧ n < 2 * h + 2}",
+        "True",
+        {
+            "match n with | 0 | 1 => ⟨0, given⟩ | k + 2 => ⟨(answer k).1 + 1, given⟩": None,
+            "⟨((List.range n).find? fun h => 2 * h ≤ n ∧ n < 2 * h + 2).getD 0, given⟩": "searches",
+        },
+    ),
+    "decision": Question(
+        "(a b : Nat) : Bool",
+        "∀ a b, answer a b = true ↔ a ∣ b",
+        {"b % a == 0": None, "decide (a ∣ b)": "repeats the other side"},
+    ),
+    "cases of a specification": Question(
+        "(a : Int) : Int",
+        "∀ a, (a < 0 → answer a = -a) ∧ (0 ≤ a → answer a = a)",
+        {"if a < 0 then -a else a": None},
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [(name, value) for name, question in QUESTIONS.items() for value in question.answers],
+    ids=lambda text: text[-40:],
+)
+def test_a_hole_takes_an_answer_and_not_the_question(grade, name, value):
+    signature, statement, answers, preamble = QUESTIONS[name]
+
+    def source(helpers, body, proof):
+        hole = f"noncomputable def answer {signature} := {body}"
+        return f"{GIVEN}{preamble}\n{helpers}\n{hole}\ntheorem goal : {statement} := {proof}"
+
+    helpers, _, body = value.rpartition("\n\n")
+    verdict = grade(
+        source("", "sorry", "sorry"),
+        source(helpers, body, "given"),
+        definition_names=["answer"],
+        permitted_axioms=["given", "propext", "Quot.sound", "Classical.choice"],
+    )
+    if refusal := answers[value]:
+        expect(verdict, "definition_mismatch", "the value of `answer`", refusal)
+    else:
+        expect(verdict, "accepted")
