@@ -116,7 +116,11 @@ QUESTIONS = {
     "real": Question(
         ": Real",
         "answer = 3 * area",
-        {"2 * Real.pi": None, "area * 3": "`Real.integral`", "Classical.ofNonempty": "`Classical.ofNonempty`"},
+        {
+            "2 * Real.pi": None,
+            "area * 3": "`Real.integral`",
+            "Classical.ofNonempty": "`Classical.ofNonempty`",
+        },
         REALS,
     ),
     "closed form": Question(
@@ -142,7 +146,7 @@ QUESTIONS = {
             "Classical.epsilon fun h => 2 * h ≤ n ∧ n < 2 * h + 2": "must compute",
             "@[implemented_by Nat.succ] noncomputable def pick (n : Nat) : Nat :=\n"
             "  Classical.epsilon fun h => 2 * h = n\n\npick n": "must compute",
-            "noncomputable opaque pick (n : Nat) : {h // h = n / 2} := Classical.choice given\n\n(pick n).1": (
+            "noncomputable opaque f (n : Nat) : {h // h = n / 2} := Classical.choice given\n\n(f n).1": (
                 "must compute"
             ),
             "((List.range n).find? fun h => 2 * h ≤ n ∧ n < 2 * h + 2).getD 0": "searches",

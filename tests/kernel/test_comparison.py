@@ -4,25 +4,26 @@ import pytest
 from grading import expect
 
 PAIR = "structure Two (α : Type u) (β : Type v) where\n  a : α\n  b : β\n"
-SWAP = "def swap {α : Type u} {β : Type v} (p : Two α β) : Two β α := p.rec fun a b => ⟨b, a⟩\n"
+SWAP = "def swap {α : Type u} {β : Type v} (p : Two α β) : Two β α := p.casesOn fun a b => ⟨b, a⟩\n"
 TWICE = "theorem goal (α : Type u) (β : Type v) (p : Two α β) : swap (swap p) = p := "
 CLAIM = "def Claim : Prop := Nonempty (Type u → Type v)\ntheorem goal : Claim.{u, v} := "
+BIG = "def Big.{{{}}} := Nonempty (Sort u) ∧ Subsingleton (Sort v)\ntheorem goal : Big.{{0, 1}} := sorry"
 LEVELS = "opaque size.{u, v} (_ : PUnit.{u} := ⟨⟩) (_ : PUnit.{v} := ⟨⟩) : Nat\n"
 SMALL = "def small (n : Nat) : Fin (n + 2) := ⟨{}, {}⟩\ntheorem goal : (small 0).val = 1 := {}"
 INDEX = "theorem goal (a : Array Nat) (h : 2 < a.size) : a[{}]'({}) = a[1]'(by omega) := {}"
 HALVE = "def steps (n : Nat) : Nat := if h : n = 0 then 0 else steps (n / {}) + 1\ndecreasing_by {}\n"
 STEPS = "theorem goal : steps 0 = 0 := "
-TOP = 'def top : List Nat → Nat\n  | [] => {}\n  | a :: r => assert! r.length < 9; a\ntheorem goal : top [] = {} := {}'
+TOP = "def top : List Nat → Nat\n| [] => {}\n| a :: _ => assert! a < 9; a\ntheorem goal : top [] = {} := {}"
 POINT = "structure P where\n  x : Nat\n"
 ADD = "instance {} : Add P := ⟨fun a b => ⟨a.x {} b.x⟩⟩\ntheorem goal (a : P) : (a + a).x = {} := {}"
 UNCHECKED = """import Lean
 open Lean
 set_option debug.skipKernelTC true in
 run_meta addDecl <| .defnDecl {
-  name := `none, levelParams := [], hints := .abbrev, safety := .safe
+  name := `one, levelParams := [], hints := .abbrev, safety := .safe
   type := .app (mkConst ``Fin) (mkNatLit 2)
   value := mkApp3 (mkConst ``Fin.mk) (mkNatLit 2) (mkNatLit 1) (mkConst ``True.intro) }
-theorem goal : _root_.none = _root_.none := rfl
+theorem goal : one = one := rfl
 """
 
 CASES = {
@@ -47,8 +48,8 @@ CASES = {
         "statement_mismatch",
     ),
     "universes swapped in a definition and not in its use": (
-        "def Big.{u, v} : Prop := Nonempty (Sort u) ∧ Subsingleton (Sort v)\ntheorem goal : Big.{0, 1} := sorry",
-        "def Big.{v, u} : Prop := Nonempty (Sort u) ∧ Subsingleton (Sort v)\ntheorem goal : Big.{0, 1} := sorry",
+        BIG.format("u, v"),
+        BIG.format("v, u"),
         "statement_mismatch",
     ),
     "another proof in a definition": (
@@ -72,7 +73,7 @@ CASES = {
         "forbidden_axiom",
     ),
     "a proof of something else in a definition": (
-        "import Lean\ndef none : Fin 2 := .mk (n := 2) 1 (by decide)\ntheorem goal : _root_.none = _root_.none := sorry",
+        "import Lean\ndef one : Fin 2 := ⟨1, by decide⟩\ntheorem goal : one = one := sorry",
         UNCHECKED,
         "kernel_rejected",
     ),
@@ -88,7 +89,9 @@ CASES = {
     ),
     "another proof of termination": (
         HALVE.format(2, "omega") + STEPS + "sorry",
-        HALVE.format(2, "exact Nat.div_lt_self (Nat.pos_of_ne_zero h) (by decide)") + STEPS + "by simp [steps]",
+        HALVE.format(2, "exact Nat.div_lt_self (Nat.pos_of_ne_zero h) (by decide)")
+        + STEPS
+        + "by simp [steps]",
         "accepted",
     ),
     "a proposition is no proof": (
@@ -113,7 +116,7 @@ CASES = {
     ),
     "panic with another default": (
         TOP.format("unreachable!", 1, "sorry"),
-        TOP.format("@panicWithPosWithDecl Nat ⟨1⟩ \"\" \"\" 0 0 \"unreachable code has been reached\"", 1, "rfl"),
+        TOP.format('@panicWithPosWithDecl Nat ⟨1⟩ "" "" 0 0 "unreachable code has been reached"', 1, "rfl"),
         "definition_mismatch",
     ),
     "an instance given a name": (

@@ -104,12 +104,18 @@ def test_a_command_that_holds_its_position_is_run_again_where_it_belongs(turn):
     assert_accepted(turn(text, task_id="panics"))
 
 
-def test_the_kernels_work_is_kept_neither_for_a_reward_nor_under_a_hidden_answer(engine, turn):
+def test_checks_go_the_same_way_whatever_the_hidden_answer(engine, turn):
+    """The clock is read again only if the prover is replaced, which must not depend on the guess."""
+    source = CLOCK + "def answer : Nat := {}\ntheorem goal : answer > 1 := by decide"
+    verdicts = [turn(source.format(guess), task_id="hidden") for guess in (3, 4, 5, 4)]
+    assert len({(each.status, each.diagnostics) for each in verdicts}) == 1
+    assert [turn(source.format(n), task_id="hidden", for_reward=True).reward for n in (3, 4)] == [0, 1]
+
+
+def test_the_kernels_work_is_not_kept_for_a_reward(engine, turn):
     def kept():
         return list(engine.kernel_grader()._episodes._idle.values())[-1][0]._accepted
 
-    assert_accepted(turn("def answer : Nat := 4\ntheorem goal : answer > 1 := by decide", task_id="hidden"))
-    assert not kept()
     assert_accepted(turn(PROOF, for_reward=True))
     assert not kept()
     assert_accepted(turn(PROOF))

@@ -184,7 +184,9 @@ def test_targets_default_to_the_theorems_left_as_sorry(grade):
 
 
 def test_a_theorem_with_a_name_like_leans_own_is_a_target(grade):
-    source = "theorem P.proof_1 : 2 < 3 := {}\ndef small : Fin 3 := ⟨2, P.proof_1⟩\ntheorem goal : 1 = 1 := {}"
+    source = (
+        "theorem P.proof_1 : 2 < 3 := {}\ndef small : Fin 3 := ⟨2, P.proof_1⟩\ntheorem goal : 1 = 1 := {}"
+    )
     challenge = source.format("sorry", "sorry")
     expect(grade(challenge, source.format("by decide", "rfl")), "accepted")
     expect(grade(challenge, source.format("sorry", "rfl")), "sorry", "P.proof_1")
@@ -193,7 +195,7 @@ def test_a_theorem_with_a_name_like_leans_own_is_a_target(grade):
 UNASKED = {
     "`small`": "def small : {n : Nat // n < 3} := ⟨5, by simp only [Nat.lt_iff_add_one_le]; sorry⟩",
     "`instBigNat`": "class Big (α : Type) where\n  n : Nat\n  big : 9 < n\ninstance : Big Nat := ⟨3, sorry⟩",
-    "`loop": "def loop (n : Nat) : Nat := if n = 0 then 0 else loop (n + 1)\ntermination_by n\ndecreasing_by sorry",
+    "`loop": "def loop (n : Nat) : Nat := loop (n + 1)\ntermination_by n\ndecreasing_by sorry",
     "`_spare`": "def _spare : Nat := sorry",
     "`sealed`": "opaque sealed : Nat := sorry",
     "`S.size": "structure S where\n  size : Nat := sorry",

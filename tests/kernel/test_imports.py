@@ -1,7 +1,11 @@
 """Verdicts that depend on libraries, on the Lake project in `tests/library`."""
 
+import json
+import shutil
+from functools import partial
+
 import pytest
-from grading import expect
+from grading import Grading, expect
 
 from soundproof.core.task import STANDARD_AXIOMS
 
@@ -13,7 +17,8 @@ PLAIN, MODULE = "import Shelf.Basic\n", "module\npublic import Shelf.Basic\n"
 
 @pytest.fixture
 def grade(grade_in_library):
-    return grade_in_library
+    """Unless a test says otherwise, its task lets attempts import the project's modules."""
+    return partial(grade_in_library, allowed_imports=["Shelf"])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +127,8 @@ def test_a_solutions_module_is_refused(grade, module):
     ["Nowhere", "Shelf.Missing", "«Shelf.Solution»", "«Shelf/Solution»", "Shelf.«..».Shelf.Solution"],
 )
 def test_an_import_that_is_no_module_is_the_attempts_fault(grade, module):
-    expect(grade(POSED + "sorry", f"import {module}\n{POSED}by omega"), "forbidden_import")
+    attempt = f"import {module}\n{POSED}by omega"
+    expect(grade(POSED + "sorry", attempt, allowed_imports=None), "forbidden_import", "not a module")
 
 
 @pytest.mark.parametrize(
@@ -138,6 +144,42 @@ def test_an_import_that_is_no_module_is_the_attempts_fault(grade, module):
 def test_allowed_imports(grade, allowed, outcome):
     attempt = f"import Shelf.Extra.Same\n{POSED}by omega"
     expect(grade(POSED + "sorry", attempt, allowed_imports=allowed), outcome)
+
+
+def test_by_default_only_the_projects_own_modules_are_refused(grade):
+    def verdict(module, header="", allowed=None):
+        return grade(header + POSED + "sorry", f"import {module}\n{POSED}by omega", allowed_imports=allowed)
+
+    expect(verdict("Std.Data.HashSet"), "accepted")
+    expect(verdict("Shelf.Basic", PLAIN), "accepted")
+    expect(verdict("Shelf.Solution"), "forbidden_import", "Shelf.Solution", "`allowed_imports`")
+    expect(verdict("Shelf.Everything", allowed=["Shelf.Everything"]), "forbidden_import", "Shelf.Solution")
+
+
+def test_a_dependencys_modules_may_be_imported(library, tmp_path):
+    (tmp_path / "lakefile.toml").write_text('name = "user"')
+    manifest = {"packages": [{"name": "shelf", "type": "path", "dir": str(library)}]}
+    (tmp_path / "lake-manifest.json").write_text(json.dumps(manifest))
+    with Grading(tmp_path) as grade:
+        expect(grade(POSED + "sorry", f"import Shelf.Everything\n{POSED}the_idea n"), "accepted")
+
+
+def test_a_module_that_is_missing_for_a_moment_gives_a_null_and_is_forgotten(library, tmp_path):
+    root = shutil.copytree(library, tmp_path / "library")
+    [compiled] = root.rglob("Solution.olean")
+    proof = f"{POSED}the_idea n"
+    pairs = [
+        (f"import Shelf.Solution\n{POSED}sorry", proof),
+        (f"{POSED}sorry", f"import Shelf.Solution\n{proof}"),
+        (f"{POSED}sorry", f"import Shelf.Everything\n{proof}"),
+    ]
+    with Grading(root) as grading:
+        grade = partial(grading, allowed_imports=["Shelf"])
+        compiled.rename(tmp_path / "away")
+        assert [grade(*pair).reward for pair in pairs] == [None] * 3
+        expect(grade(POSED + "sorry", f"import Shelf.Never\n{proof}"), "forbidden_import")
+        (tmp_path / "away").rename(compiled)
+        assert [grade(*pair).reward for pair in pairs] == [1] * 3
 
 
 def test_the_challenges_own_imports_are_always_allowed(grade):

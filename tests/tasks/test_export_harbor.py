@@ -155,7 +155,7 @@ def test_secrets_lie_only_where_they_are_needed(tmp_path):
         ["tasks/a/solution/Submission.lean", "tasks/b/solution/proof.md"],
     ]
     public = json.loads(exported["tasks/a/environment/task.json"])
-    assert public["task"]["hole_constraints"] == {"y": {"literal": True}}
+    assert public["task"]["hole_constraints"] == {"x": {"anything": True}, "y": {"literal": True}}
     with pytest.raises(ValueError, match="never exported"):
         HarborSettings(judge=Judge(api_key="sk-1"))
 

@@ -180,8 +180,7 @@ def test_a_folder_of_lean_files(tmp_path):
     ]
     assert result.tasks[0].metadata == {"lean_options": {"pp.unicode.fun": True}}
     assert result.dropped == {"files without `sorry`": 1, "bad rows": 1}
-    assert "`answer` has no constraint" in result.warnings[0]
-    assert "`d` holds a `sorry`" in result.warnings[1]
+    assert "`d` holds a `sorry`" in result.warnings[0]
     assert import_tasks(tmp_path / "P/Hole.lean").tasks[0].forbidden_imports == ("P.Hole",)
 
 

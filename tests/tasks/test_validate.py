@@ -55,7 +55,12 @@ TASKS = [
         "theorem goal : n < m := sorry",
         context="prelude\nimport Init.Data.Nat.Basic\nnamespace N\nvariable (n m : Nat)\n",
     ),
-    lean("open", HOLE + "theorem goal (k : Nat) : total k = answer k := sorry", definition_names=("answer",)),
+    lean(
+        "open",
+        HOLE + "theorem goal (k : Nat) : total k = answer k := sorry",
+        definition_names=("answer",),
+        hole_constraints={"answer": {"anything": True}},
+    ),
     lean(
         "closed",
         "def answer : Nat := sorry\ntheorem goal : answer = (List.range 4).sum := sorry",

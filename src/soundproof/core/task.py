@@ -141,11 +141,11 @@ class Task(Value):
     theorem_names: tuple[str, ...] = ()
     """The theorems to prove. When empty, those that the challenge leaves as `sorry`."""
     definition_names: tuple[str, ...] = ()
-    """Definition holes: an attempt keeps their types and chooses their values."""
+    """Definition holes: an attempt keeps their types and fills in answers."""
     hole_constraints: dict[str, HoleConstraint] = Field(default_factory=dict)
     permitted_axioms: tuple[str, ...] = STANDARD_AXIOMS
     allowed_imports: tuple[str, ...] | None = None
-    """Modules, with their submodules, that an attempt may add. `None` allows any."""
+    """Modules, with their submodules, that an attempt may add. `None` allows all but the project's own."""
     forbidden_imports: tuple[str, ...] = ()
     """Modules that an attempt may not reach, even through another: the challenge's and any solution's."""
     limits: Limits | None = None

@@ -1,7 +1,8 @@
 """Which header an attempt is compiled under, and whether it may have it."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import replace
+from pathlib import Path
 
 from soundproof.core.task import Task
 from soundproof.lean.project import Project
@@ -11,7 +12,11 @@ MAX_ADDED_IMPORTS = 256
 
 
 class ForbiddenImport(Exception):
-    pass
+    """An attempt imports a module that its task does not allow, or that does not exist."""
+
+
+class LibraryMissing(OSError):
+    """A compiled module has gone since the project was read, which is no attempt's fault."""
 
 
 def dotted(name: tuple[str, ...]) -> str:
@@ -31,14 +36,14 @@ def attempt_header(
     if len(new) > MAX_ADDED_IMPORTS:
         raise ForbiddenImport(f"an attempt may add at most {MAX_ADDED_IMPORTS} imports")
     for each in new:
-        if task.allowed_imports is not None and not any(
-            each.name[: len(allowed)] == allowed for allowed in map(parse_name, task.allowed_imports)
-        ):
+        if task.allowed_imports is not None and not _is_listed(task, each.name):
             allowed_here = ", ".join(task.allowed_imports) or "none"
             raise ForbiddenImport(f"this task does not allow `import {each}` (allowed: {allowed_here})")
-        check_reach(task, {dotted(each.name)})
         if not project.find_module(each.name):
+            places = (f"{folder}/{'/'.join(each.name)}.olean" for folder in project.search_path)
+            _require(project.compiled.intersection(places))
             raise ForbiddenImport(f"`{each}` is not a module of the toolchain or the project")
+        check_reach(task, {dotted(each.name)}, project)
     if not module:
         # Without `module`, an import that is already loaded changes nothing, so the warm parent serves.
         if not new and not header.module:
@@ -56,8 +61,40 @@ def private_level(header: Header) -> Header:
     return Header(False, header.prelude, tuple(Import(name) for name in names))
 
 
-def check_reach(task: Task, added: Set[str]) -> None:
-    """Refuses modules that an attempt's imports brought in, if they hold the task's challenge or solution."""
+def check_reach(task: Task, added: Set[str], project: Project) -> None:
+    """Refuses the modules that an attempt's imports brought in, if they could hold the task's solution."""
     for name in task.forbidden_imports:
         if dotted(parse_name(name)) in added:
             raise ForbiddenImport(f"`{name}` may not be imported, directly or through another module")
+    # Lean looks for a module in the first folder that has the root of its name.
+    own_roots = {root for root in {each.partition(".")[0] for each in added} if _is_own(root, project)}
+    for module in sorted(added) if own_roots else ():
+        name = tuple(module.split("."))
+        if name[0] in own_roots and not _is_listed(task, name):
+            raise ForbiddenImport(
+                f"`{module}` is one of the project's own modules, which may be imported, directly or "
+                "through another module, only if the task lists it in `allowed_imports`"
+            )
+
+
+def require_library(project: Project) -> None:
+    """Raises `LibraryMissing` if an import may have failed because a compiled module is gone."""
+    _require(project.compiled)
+
+
+def _require(files: Iterable[str]) -> None:
+    for file in files:
+        if not Path(file).exists():
+            raise LibraryMissing(f"the compiled module {file} is missing; build the project again")
+
+
+def _is_own(root: str, project: Project) -> bool:
+    for folder in project.search_path:
+        if (folder / root).is_dir() or (folder / f"{root}.olean").exists():
+            return folder == project.own
+    require_library(project)
+    return True
+
+
+def _is_listed(task: Task, name: tuple[str, ...]) -> bool:
+    return any(name[: len(listed)] == listed for listed in map(parse_name, task.allowed_imports or ()))

@@ -200,6 +200,8 @@ class Trial:
         try:
             return leases.enter_context(self.pool.lease(start, challenge.limits, self.cancelled, guest))
         except (ImportFailed, CompileFailed, OverLimit) as error:
+            if guest and isinstance(error, ImportFailed):
+                imports.require_library(self.project)
             raise (_AttemptImports if guest else BrokenTask)(str(error)) from None
 
     def _lease_provers(self, leases: ExitStack, challenge: Challenge, header: Header, text: str) -> Warm:
@@ -218,7 +220,7 @@ class Trial:
         """The parent of this attempt's judge, which is its prover's too unless the header has `module`."""
         judges = self.lease(leases, challenge, Start(imports.private_level(header)), header)
         if header != challenge.start.header:
-            imports.check_reach(self.task, judges.parent.modules - challenge.modules)
+            imports.check_reach(self.task, judges.parent.modules - challenge.modules, self.project)
             with self.pool.judge(judges, challenge.limits, self.cancelled) as judge:
                 if clashes := challenge.clashes(judge):
                     raise imports.ForbiddenImport(min(clashes))
@@ -228,8 +230,7 @@ class Trial:
         self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm, header: Header
     ) -> Outcome:
         """As `judge`, but for feedback the kernel is spared what it has accepted in this episode."""
-        # The time saved would tell a policy that an earlier answer was the expected one.
-        if not self.episode or self.for_reward or self.task.hides_answer:
+        if not self.episode or self.for_reward:
             return self.judge(challenge, report, hand_over, judges)
         outcome = self.judge(challenge, report, hand_over, judges, self.episode.accepted(header))
         if outcome.reason is None:

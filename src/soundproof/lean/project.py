@@ -32,6 +32,14 @@ class Project:
     toolchain: Toolchain
     search_path: tuple[Path, ...]
     options: Mapping[str, str] = field(hash=False)
+    own: Path | None = None
+    """Where the project's own modules are compiled to, as opposed to those of its dependencies."""
+    compiled: frozenset[str] = field(init=False, compare=False, repr=False)
+    """Every `.olean` there at the start, to tell a module that has gone from one that never was."""
+
+    def __post_init__(self) -> None:
+        files = (str(file) for folder in self.search_path for file in _files(folder, (".olean",)))
+        object.__setattr__(self, "compiled", frozenset(files))
 
     def find_module(self, name: tuple[str, ...]) -> Path | None:
         """A module's `.olean`. As in Lean, only the first folder that has the name's root is searched."""
@@ -78,11 +86,12 @@ def load_project(directory: Path | None) -> Project:
         try:
             options = _options(config) | _options(_default_library(config))
             folders = _search_path(root, config, dependencies, toolchain)
+            own = _output_folder(root, config)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise InputError(f"{lakefile} is not a valid Lake configuration: {error!r}") from error
     except OSError as error:
         raise InputError(f"Cannot read the project {directory}: {error}") from error
-    return Project(root, toolchain, (*folders, toolchain.library), options)
+    return Project(root, toolchain, (*folders, toolchain.library), options, own)
 
 
 def package_roots(root: Path) -> list[Path]:

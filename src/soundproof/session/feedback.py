@@ -8,18 +8,12 @@ from soundproof.core.task import Task
 from soundproof.core.verdict import Diagnostic, Status, Verdict
 
 _MAX_FEEDBACK = 16_000
-# The words of `checkExpected` in `Judge/Holes.lean`, which runs only once everything else has passed.
-_UNEXPECTED_ANSWER = "is not the expected answer"
 
 
 class Feedback(NamedTuple):
     status: Status
     reason: str | None
     text: str
-
-
-def hides_answer(task: Task) -> bool:
-    return any(hole.expected for hole in task.hole_constraints.values())
 
 
 def uncheckable(task: Task | None) -> Feedback | None:
@@ -32,16 +26,16 @@ def uncheckable(task: Task | None) -> Feedback | None:
 
 
 def feedback(task: Task | None, verdict: Verdict) -> Feedback:
-    """Give it a verdict made with `strict=True`, since any other may speak of milestones."""
+    """Puts a verdict into words for the policy.
+
+    The verdict must be strict, or it may speak of milestones. It must also be made without `for_reward`, so
+    that the grader had no hidden answer to compare with, unless the proof failed before that comparison.
+    """
     status, reason, message = verdict.status, verdict.reason, verdict.message
-    hidden = task is not None and hides_answer(task)
     if status == "accepted" and verdict.kernel_checked is False:
         head, message = message, ""
-    elif status == "accepted" or (
-        hidden and reason == "definition_mismatch" and _UNEXPECTED_ANSWER in message
-    ):
-        # A right answer and a wrong one must read alike, or free checks would find the right one.
-        status, reason = "accepted", None
+    elif status == "accepted":
+        hidden = task is not None and task.hides_answer
         caveat = " Whether the answer is the expected one is decided when you submit." if hidden else ""
         head, message = f"The proof checks.{caveat}", ""
     elif status == "error":

@@ -8,6 +8,10 @@ from collections.abc import Iterable
 from soundproof.core.task import HoleConstraint, Task, definitions_of
 
 _CONTEXT_CHARACTERS = 24_000
+_ANSWER_RULE = (
+    "It must be an answer: a closed form in its plainest terms or, for a function on data, a program that "
+    "computes. It may not restate the question or search through it."
+)
 
 
 def task_prompt(task: Task, *, as_reply: bool = True, milestones: bool = False) -> str:
@@ -42,7 +46,7 @@ def shown_context(task: Task) -> str:
 def _hole_rule(name: str, constraint: HoleConstraint | None) -> str:
     rule = f"Give `{name}` a value."
     if constraint is None:
-        return rule
+        return f"{rule} {_ANSWER_RULE}"
     if constraint.literal:
         rule += " It must be a literal: a numeral, string, character or truth value."
     if constraint.allowed_constants is not None:

@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Task
 from soundproof.core.verdict import Verdict
 from soundproof.rows.journal import read_journal
 from soundproof.runs.rollout.budget import Spending
 from soundproof.runs.rollout.folder import Settings, attempt_id
 from soundproof.runs.rollout.writer import RunWriter
-from soundproof.session.feedback import feedback, hides_answer
 
 
 class Stage(IntEnum):
@@ -31,9 +31,10 @@ def is_last_turn(task: Task, turn: int, verdict: Verdict, settings: Settings) ->
     """A proof that only lacks the hidden answer ends its sample too: one more turn would give that away."""
     if task.kind != "lean" or turn >= settings.repair_turns:
         return True
-    if hides_answer(task) and settings.credit != "strict":
-        return True  # A restated theorem would end the sample only when its answer is right.
-    return feedback(task, verdict).status == "accepted"
+    # A wrong answer is a `definition_mismatch`, and earns no partial credit where the right one would.
+    if task.hides_answer and (verdict.reason == Reason.DEFINITION_MISMATCH or settings.credit != "strict"):
+        return True
+    return verdict.status == "accepted"
 
 
 class History:

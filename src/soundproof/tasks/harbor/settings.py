@@ -133,11 +133,7 @@ class ExportedTask(Value):
 
     def for_the_agent(self) -> ExportedTask:
         """A copy with only what a policy may see. It may run unconfined: the code is the agent's own."""
-        constraints = {
-            name: constraint.model_copy(update={"expected": None})
-            for name, constraint in self.task.hole_constraints.items()
-            if constraint.literal or constraint.allowed_constants is not None
-        }
+        constraints = self.task.without_hidden_answers().hole_constraints
         task = Task(**self.task.model_dump(include=_SHOWN), hole_constraints=constraints)
         own = {"sandboxes": ("auto", "user", "none"), "judge": None, "credit": "strict"}
         return ExportedTask(task=task, grading=self.grading.model_copy(update=own))

@@ -86,8 +86,4 @@ def _noted(place: Place, task: Task, declared: dict[Name, Declared], notes: list
             notes.append(f"the hole `{show_name(name)}` is partly written, yet an attempt may replace it all")
     if "\xa0" in mask(task.challenge or ""):
         notes.append("the code has a no-break space, which Lean refuses")
-    # Without a theorem, a hole's type is the claim, and any value of it will do.
-    if any(found.theorem for found in declared.values()):
-        free = [hole for hole in task.definition_names if hole not in task.hole_constraints]
-        notes += [f"the hole `{hole}` has no constraint, so restating the question fills it" for hole in free]
     return Placed(place, task, "; ".join(notes) or None)

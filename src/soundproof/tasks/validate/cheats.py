@@ -86,7 +86,7 @@ def _by_lemma(outline: Outline, lemma: str) -> str:
         constraint = outline.task.hole_constraints.get(name)
         # A value that breaks its constraint would be refused before the axioms are looked at.
         value = "Classical.choice soundproofLemma"
-        if constraint:
+        if constraint and not constraint.anything:
             value = constraint.expected[0] if constraint.expected else _PLAIN_VALUE
         filled[hole] = outline.declare(hole, value)
     return lemma + "noncomputable section\n" * bool(outline.holes) + outline.rewrite(filled)

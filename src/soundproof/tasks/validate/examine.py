@@ -136,7 +136,7 @@ class Examiner:
             verdict = self._automation.prove(goal, first)
             return verdict is not None and sound(verdict).reward == 1
 
-        if set(task.definition_names) - task.hole_constraints.keys():
+        if any(constraint.anything for constraint in task.hole_constraints.values()):
             yield "unconstrained_hole"
         if proves(task):
             is_proved = True
@@ -155,7 +155,7 @@ def _excuses(task: Task) -> Iterator[tuple[str, str]]:
     if {"Lean.ofReduceBool", "Lean.trustCompiler"} & set(task.permitted_axioms):
         yield "native_decide", "trusts_compiler"
     constraints = [task.hole_constraints.get(name) for name in task.definition_names]
-    if all(each and (each.literal or each.expected) for each in constraints):
+    if all(not each or each.literal or each.expected for each in constraints):
         yield "restated_question", "answer_in_statement"
 
 

@@ -83,10 +83,12 @@ def toPattern (e : Expr) (isFree : Expr → Bool := fun _ => false) : M Expr := 
       | .const name _ => .const (userName name) []
       | .proj name i inner => .proj (userName name) i inner
       | _ => e)
-    (pre := fun e =>
+    (pre := fun e => do
+      if isFree e || e.isAppOfArity ``lcProof 1 then return .done wildcard
       -- A program may carry its specification in a subtype without testing it.
-      let isSubtype := e.getAppNumArgs == 2 && e.getAppFn.constName?.any (`Subtype).isPrefixOf
-      return if isFree e || e.isAppOfArity ``lcProof 1 || isSubtype then .done wildcard else .continue)
+      if e.getAppNumArgs ≥ 2 && e.getAppFn.constName?.any (`Subtype).isPrefixOf then
+        return .visit (mkAppN (.const `_subtype []) (e.getAppArgs.extract 2 e.getAppNumArgs))
+      return .continue)
 
 /-- The conditions that a proposition, a Boolean or a set joins with "and". -/
 partial def conjuncts (e : Expr) : List Expr :=
