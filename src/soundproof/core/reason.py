@@ -63,6 +63,7 @@ class Reason(StrEnum):
     BROKEN_TASK = "broken_task", "input"
     UNKNOWN_TASK = "unknown_task", "input"
     MALFORMED_ROW = "malformed_row", "input"
+    UNSUPPORTED = "unsupported", "input"
 
     GRADER_FAULT = "grader_fault", "grader"
     DISK_FULL = "disk_full", "grader"
