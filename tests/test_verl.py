@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from soundproof import InputError, connect
 from soundproof.cli import app
-from soundproof.integrations.shared import GraderSettings, close_graders, shared_grader
+from soundproof.integrations.shared import TrainerSettings, close_graders, shared_grader
 from soundproof.integrations.verl import NotGraded, compute_score, export_verl
 
 
@@ -90,5 +90,5 @@ def test_verls_eight_workers_fill_a_machine_once(tasks, monkeypatch):
     )
     with pytest.raises(NotGraded):
         compute_score("soundproof", "", "absent", source=str(tasks))
-    assert made == [GraderSettings(source=str(tasks), workers=3)]
+    assert made == [TrainerSettings(source=str(tasks), workers=3)]
     assert shared_grader(made[0]) is shared_grader(made[0])

@@ -21,7 +21,7 @@ class NotGraded(SoundproofError):
     """An `error` verdict, where a framework has no null reward."""
 
 
-class GraderSettings(Value):
+class TrainerSettings(Value):
     """No key or token is among them, since frameworks print and upload their settings."""
 
     source: str = Field(min_length=1)
@@ -42,11 +42,11 @@ class GraderSettings(Value):
         return ":" in self.source and not Path(self.source).exists()
 
 
-_graders: dict[GraderSettings, Grader] = {}
+_graders: dict[TrainerSettings, Grader] = {}
 _making = PerProcess(threading.Lock)
 
 
-def shared_grader(settings: GraderSettings) -> Grader:
+def shared_grader(settings: TrainerSettings) -> Grader:
     """This process's one grader with these settings. It lasts until the process ends."""
     with _making.get():
         if settings not in _graders:

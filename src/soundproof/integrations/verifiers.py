@@ -12,7 +12,7 @@ from verifiers.v1.clients import ModelContext
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult, Runtime
 
-from soundproof.integrations.shared import GraderSettings, NotGraded, shared_grader
+from soundproof.integrations.shared import NotGraded, TrainerSettings, shared_grader
 from soundproof.rows.text import mended
 from soundproof.session.grader import Grader
 from soundproof.session.session import Session
@@ -21,7 +21,7 @@ from soundproof.text.answer import reply_text
 _log = logging.getLogger("soundproof")
 
 
-class ProofTaskConfig(vf.TaskConfig, GraderSettings):
+class ProofTaskConfig(vf.TaskConfig, TrainerSettings):
     """On the task and not the taskset, since an environment server builds tasks from this alone."""
 
     source: str = "starter"
@@ -32,7 +32,7 @@ class ProofConfig(vf.TasksetConfig):
 
 
 def _grader(config: ProofTaskConfig) -> Grader:
-    return shared_grader(GraderSettings(**config.model_dump(include=set(GraderSettings.model_fields))))
+    return shared_grader(TrainerSettings(**config.model_dump(include=set(TrainerSettings.model_fields))))
 
 
 class ProofTask(vf.Task[vf.TaskData, vf.State, ProofTaskConfig]):

@@ -15,7 +15,7 @@ from soundproof.connect import Source, connect
 from soundproof.core.errors import InputError
 from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt
-from soundproof.integrations.shared import GraderSettings, NotGraded, shared_grader
+from soundproof.integrations.shared import NotGraded, TrainerSettings, shared_grader
 from soundproof.rows.text import mended
 from soundproof.rows.values import explain
 from soundproof.rows.write import replacing
@@ -42,7 +42,7 @@ def compute_score(
     reward_model_tokenizer: object = None,
     **settings: Any,
 ) -> dict[str, float | str]:
-    """Grades one response. `ground_truth` is the task's id, and `settings` are those of `GraderSettings`.
+    """Grades one response. `ground_truth` is the task's id, and `settings` are those of `TrainerSettings`.
 
     An attempt that cannot be graded raises `NotGraded`, unless `on_error` is the score to give it.
     verl shows neither the prompt nor how a response ended, so `opens_reasoning` says that the policy's chat
@@ -69,9 +69,9 @@ def compute_score(
     }
 
 
-def _checked(given: dict[str, Any]) -> GraderSettings:
+def _checked(given: dict[str, Any]) -> TrainerSettings:
     try:
-        settings = GraderSettings.model_validate(given)
+        settings = TrainerSettings.model_validate(given)
     except ValidationError as error:
         raise InputError(f"reward_kwargs: {explain(error)}") from None
     if settings.workers is not None or settings.remote:

@@ -25,7 +25,7 @@ _DEFAULT_STORAGE_MB = 10_240
 _LOGS = ("/logs/agent", "/logs/verifier", "/logs/artifacts")
 
 
-class Options(EnvironmentOptions):
+class LocalOptions(EnvironmentOptions):
     """What `harbor run --ek NAME=VALUE` sets."""
 
     project: Path | None = Field(None, description="A built Lake project. Default: $SOUNDPROOF_PROJECT.")
@@ -34,7 +34,7 @@ class Options(EnvironmentOptions):
     max_threads: int = Field(2048, ge=8, description="The most processes and threads in a sandbox.")
 
 
-def _prepare(options: Options) -> Image:
+def _prepare(options: LocalOptions) -> Image:
     find_bwrap()
     project = options.project or os.environ.get("SOUNDPROOF_PROJECT")
     return host_image(Path(project) if project else None, lean=options.lean, sources=options.sources)
@@ -43,7 +43,7 @@ def _prepare(options: Options) -> Image:
 class Bubblewrap(BaseEnvironment):
     """Runs each trial in namespaces on this machine. Logs are copied out, never mounted."""
 
-    options_model = Options
+    options_model = LocalOptions
     _running: Sandbox | None = None
 
     @staticmethod

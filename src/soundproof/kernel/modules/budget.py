@@ -40,7 +40,7 @@ class Cores:
             self._idle += 1
 
 
-class Budget:
+class BuildBudget:
     """One set of limits for all of an attempt's provers. The outcome does not depend on the schedule."""
 
     def __init__(self, limits: Limits) -> None:

@@ -9,7 +9,7 @@ from typing import IO
 
 from soundproof.core.task import Limits
 from soundproof.core.verdict import Diagnostic
-from soundproof.kernel.modules.budget import Budget, Cores, Crowded
+from soundproof.kernel.modules.budget import BuildBudget, Cores, Crowded
 from soundproof.kernel.modules.built import Built, Made
 from soundproof.kernel.modules.graph import Module
 from soundproof.lean.pool import Pool, Warm
@@ -40,7 +40,7 @@ class Builder:
 
     def build(self) -> Report:
         """The report of the first module that fails, else of all. Raises `OverLimit` or `Died`."""
-        self._budget = Budget(self.limits)
+        self._budget = BuildBudget(self.limits)
         self._ranks = {module: rank for rank, module in enumerate(self.parents)}
         self._offsets: dict[Module, int] = {}
         self._needed_below = len(self._ranks)

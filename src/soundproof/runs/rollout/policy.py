@@ -13,7 +13,7 @@ from soundproof.llm.client import ChatClient
 from soundproof.llm.hosts import OPENAI_URL, host_of
 from soundproof.llm.response import NoCompletion
 from soundproof.runs.rollout.folder import Settings
-from soundproof.runs.rollout.prompts import Question
+from soundproof.runs.rollout.prompts import Prompt
 from soundproof.runs.rollout.server import Server
 from soundproof.text.answer import opens_reasoning, reply_text
 
@@ -33,7 +33,7 @@ class Answer:
 
 
 @dataclass(frozen=True)
-class Lost:
+class NoAnswer:
     """A request that brought nothing to grade."""
 
     cause: str
@@ -55,7 +55,7 @@ class Policy:
         self.host = host_of(server.base_url)
         self._client = ChatClient(server, server.retries)
 
-    async def ask(self, question: Question, attempt_id: str) -> Answer | Lost:
+    async def ask(self, question: Prompt, attempt_id: str) -> Answer | NoAnswer:
         """The policy's reply, or why there is none. `attempt_id` decides the request's seed."""
         request = {"model": self._model, **question.fields, **self._fields(attempt_id)}
         deadline = asyncio.get_running_loop().time() + self._server.deadline
@@ -63,7 +63,7 @@ class Policy:
         if isinstance(reply, NoCompletion):
             return self._lost(reply)
         if reply.finish == "aborted":
-            return Lost("gave up on the reply", usage=reply.usage)
+            return NoAnswer("gave up on the reply", usage=reply.usage)
         cut_off, opened = reply.finish != "complete", opens_reasoning(request.get("prompt", ""))
         return Answer(
             reply_text(reply.text, cut_off=cut_off, opened=opened), reply.reasoning, cut_off, reply.usage
@@ -86,17 +86,17 @@ class Policy:
             fields["seed"] = int.from_bytes(digest[:4]) >> 1
         return fields | sampling.extra_body
 
-    def _lost(self, failure: NoCompletion) -> Lost:
+    def _lost(self, failure: NoCompletion) -> NoAnswer:
         status = failure.status
         if status is None:
-            return Lost(failure.cause, misdirected=failure.kind == "unreachable")
+            return NoAnswer(failure.cause, misdirected=failure.kind == "unreachable")
         if status in (401, 403):
             # Such a server's own words may quote part of the key.
             no_key = "no key was sent: name its variable with --key-env"
             advice = "check the key" if self._endpoint.key else no_key
-            return Lost(f"{failure.cause}; {advice}", misdirected=status == 401)
+            return NoAnswer(f"{failure.cause}; {advice}", misdirected=status == 401)
         cause = f"{failure.cause} ({' '.join(failure.detail.split())[:300]})"
         if status in (404, 405) or status < 400:
             advice = "check the model's name, and the base URL, which usually ends in /v1"
-            return Lost(f"{cause}; {advice}", misdirected=True)
-        return Lost(cause, refused=failure.kind == "context_full" or status in (400, 422))
+            return NoAnswer(f"{cause}; {advice}", misdirected=True)
+        return NoAnswer(cause, refused=failure.kind == "context_full" or status in (400, 422))

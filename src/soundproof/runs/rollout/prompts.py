@@ -25,7 +25,7 @@ _TRY_AGAIN = "Mend the proof, and give the whole of it again in one `lean` code 
 
 
 @dataclass(frozen=True)
-class Question:
+class Prompt:
     """One request's prompt."""
 
     fields: dict[str, Any]
@@ -54,7 +54,7 @@ class Prompts:
                         "it needs {{prompt}} or {{statement}}, in double braces"
                     )
 
-    def question(self, task: Task, earlier: Sequence[Reply] = (), feedback: str | None = None) -> Question:
+    def question(self, task: Task, earlier: Sequence[Reply] = (), feedback: str | None = None) -> Prompt:
         """The prompt for a task's next turn. `feedback` is on the last of the `earlier` replies."""
         turns = [("system", self._sampling.system)] if self._sampling.system else []
         opening, first = self._opening(task), self._first(task)
@@ -64,14 +64,14 @@ class Prompts:
             answer = answer_text(reply.proof) or "(no answer)"
             turns += [("assistant", answer), ("user", text or "")]
         if self._sampling.api == "chat":
-            return Question({"messages": [{"role": role, "content": mended(text)} for role, text in turns]})
+            return Prompt({"messages": [{"role": role, "content": mended(text)} for role, text in turns]})
         parts = [_closed(text) if role == "assistant" else text for role, text in turns]
         prompt = mended("\n\n".join(parts))
         if opening:
             prompt = f"{prompt}\n\n".lstrip("\n") + mended(opening)
-            return Question({"prompt": prompt, "stop": ["\n```"]}, opening)
+            return Prompt({"prompt": prompt, "stop": ["\n```"]}, opening)
         # The last characters of a user's template are theirs to choose.
-        return Question({"prompt": prompt + "\n\n" * bool(earlier or self._sampling.template is None)})
+        return Prompt({"prompt": prompt + "\n\n" * bool(earlier or self._sampling.template is None)})
 
     def _first(self, task: Task) -> str:
         # One pass over a fixed list: a task's text is never read as a template, nor a hidden field reached.

@@ -15,7 +15,7 @@ from soundproof.engine import Engine
 from soundproof.runs.rollout.budget import Budget, Spending
 from soundproof.runs.rollout.folder import Failure, Reply, attempt_id
 from soundproof.runs.rollout.history import History, Stage, is_last_turn
-from soundproof.runs.rollout.policy import Lost, Policy
+from soundproof.runs.rollout.policy import NoAnswer, Policy
 from soundproof.runs.rollout.prompts import Prompts, repair_request
 from soundproof.runs.rollout.writer import RunWriter
 from soundproof.session.feedback import feedback
@@ -153,7 +153,7 @@ class Sampler:
             question, began = self._prompts.question(task, earlier, told), time.monotonic()
             answer = await self._policy.ask(question, name)
             self._spending.pay_policy(answer.usage)
-            if isinstance(answer, Lost):
+            if isinstance(answer, NoAnswer):
                 self._lose(task, sample, turn, answer)
                 return None
             reply = Reply(
@@ -174,7 +174,7 @@ class Sampler:
             self._spending.check_counted(answer.usage)
         return reply
 
-    def _lose(self, task: Task, sample: int, turn: int, lost: Lost) -> None:
+    def _lose(self, task: Task, sample: int, turn: int, lost: NoAnswer) -> None:
         cause = f"the endpoint at {self._policy.host} {lost.cause}"
         if lost.misdirected and not self._answered:
             raise InputError(cause)

@@ -14,7 +14,6 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-import soundproof
 from soundproof.tasks.harbor.project import ImageProject
 from soundproof.tasks.harbor.settings import PROJECT_VARIABLE, WORKSPACE
 from soundproof.text.lean.lexer import show_name
@@ -81,7 +80,7 @@ def image_tag(name: str, files: dict[str, bytes]) -> str:
 
 def _soundproof() -> dict[str, bytes]:
     """The running package, as a project that pip can install."""
-    package = Path(soundproof.__file__).parent
+    package = Path(__file__).parents[2]
     files = {
         f"soundproof/{path}": file.read_bytes()
         for file in package.rglob("*")

@@ -27,7 +27,7 @@ class Cut:
     end: int
 
 
-class Source:
+class SourceFile:
     def __init__(self, text: str) -> None:
         self.text, self._masked = text, mask(text)
         self._lines = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]

@@ -12,7 +12,7 @@ from soundproof.core.task import STANDARD_AXIOMS, Task
 from soundproof.lean.project import Project, load_project
 from soundproof.lean.stamp import stamp
 from soundproof.tasks.mine.compiled import Theorem, compiled_theorems
-from soundproof.tasks.mine.cut import Cut, Skip, Source
+from soundproof.tasks.mine.cut import Cut, Skip, SourceFile
 from soundproof.tasks.mine.modules import SourceModule, find_modules
 from soundproof.tasks.mine.stale import behind_imports
 from soundproof.text.lean.header import header_end
@@ -102,7 +102,7 @@ def mine(project: Path | None, modules: Sequence[str]) -> Mined:
             elif module.name in behind:
                 warnings.append(f"{name} is older than a module that it imports; build it again")
             vouched = replace(module, fresh=module.fresh and module.name not in behind)
-            finds += _in_module(vouched, Source(text), theorems, skipped)
+            finds += _in_module(vouched, SourceFile(text), theorems, skipped)
     return Mined(len(chosen), len(finds), skipped, tuple(warnings), loaded, finds)
 
 
@@ -114,7 +114,7 @@ def _read(module: SourceModule) -> str | None:
 
 
 def _in_module(
-    module: SourceModule, source: Source, theorems: list[Theorem], skipped: Counter[str]
+    module: SourceModule, source: SourceFile, theorems: list[Theorem], skipped: Counter[str]
 ) -> list[_Find]:
     unsound = [each for each in theorems if not set(each.axioms) <= set(STANDARD_AXIOMS)]
     first_unsound = min((source.offset(t.place[0]) for t in unsound if t.place), default=len(source.text))
