@@ -178,6 +178,13 @@ def test_what_the_task_gives_earns_nothing(pay, proof, in_context):
     assert earned(pay(proof, **task)) == ""
 
 
+def test_a_given_lemma_under_the_name_of_the_target_earns_nothing(pay):
+    challenge = f"{DOUBLE}{CLOSED}theorem main (n : Nat) : double (n + 1) = 2 * (n + 1) := sorry"
+    assert pay("theorem main : type_of% @mine := mine", challenge, {}).reward == 0
+    proof = "theorem main (n : Nat) : double (n + 1) = 2 * (n + 1) := mine _\nexample : False := by simp"
+    assert pay(proof, challenge, {}).reward == 0.5
+
+
 def test_a_step_of_a_given_lemma_earns_nothing_and_other_work_does(pay):
     challenge = f"{DOUBLE}theorem given : True := by\n  {HAVE}  trivial\n{MAIN} := sorry"
     assert earned(pay(f"{GROWS}{OPEN}  sorry", challenge)) == "grows"

@@ -3,7 +3,7 @@
 import math
 import re
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
@@ -20,7 +20,6 @@ from soundproof.lean.pool import Warm
 from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.sandbox import MB
 from soundproof.lean.usage import OverLimit
-from soundproof.text.lean import split_header
 
 # The attempt compiles, and states something other than the challenge does.
 _RESTATED = (Reason.MISSING_THEOREM, Reason.STATEMENT_MISMATCH, Reason.DEFINITION_MISMATCH)
@@ -59,13 +58,15 @@ class Appraiser:
         denies = bool(_DENIAL.search(trial.proof))
         if not (goals.has_shares or denies or strict.reason in _BESIDE_A_PROOF):
             return strict
-        header, texts = texts_of(trial, goals.challenge, strict)
+        header, texts = texts_of(trial, strict)
         with ExitStack() as leases:
             if not (texts and (parents := trial.parents(leases, goals.challenge, header))):
                 return strict
             provers, judges = parents
             for text in texts:
-                with trial.pool.child(provers, trial.limits, trial.cancelled) as prover:
+                # The prover of the strict run has compiled the text up to its first error already.
+                kept = trial.take_prover()
+                with closing(kept or trial.pool.fork(provers, trial.limits, trial.cancelled)) as prover:
                     facts = harvest(prover, text, trial.limits, past_failures=goals.has_shares)
                 search = CreditSearch(self, trial, goals, judges)
                 search.run(facts, disprove=denies)
@@ -152,8 +153,8 @@ class CreditSearch:
             claim, question = matcher.claim(theorem, refused), self.goals.challenge
             if not claim.facts:
                 break
-            # A target that the attempt proves under its own name is the attempt's work, however easy it was.
-            if theorem not in question.theorems or [*claim.facts.values()] != [theorem]:
+            # A proof of the very target is the attempt's work, however much the task has given.
+            if not (claim.declared and theorem in question.theorems):
                 baseline = self.appraiser.baseline(self.trial, self.goals)
                 if theorem in baseline.given:
                     break
@@ -170,7 +171,7 @@ class CreditSearch:
 
 def _search_challenge(trial: Trial, goals: PaidGoals) -> Baseline:
     """A search that does not finish counts everything as given."""
-    challenge, text = goals.challenge, split_header(trial.task.challenge or "")[1]
+    challenge, text = goals.challenge, goals.challenge.outline.text
     theorems = [goal.theorem for goal in goals.targets + goals.milestones]
     with ExitStack() as leases:
         start = challenge.start

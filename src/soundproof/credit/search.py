@@ -35,8 +35,8 @@ def keeping_what_is_done() -> Iterator[None]:
             raise
 
 
-def texts_of(trial: Trial, challenge: Challenge, strict: Outcome) -> tuple[Header | None, list[str]]:
-    """Returns the attempt's own header, and each way to read the rest of it."""
+def texts_of(trial: Trial, strict: Outcome) -> tuple[Header | None, list[str]]:
+    """Returns the attempt's own header, and each way to read the rest, that of `strict` first."""
     try:
         modules = read_modules(trial.proof, trial.files) if trial.files else []
     except BadSubmission:
@@ -45,7 +45,7 @@ def texts_of(trial: Trial, challenge: Challenge, strict: Outcome) -> tuple[Heade
         # One file, since a module with an error could not be imported by the next.
         header = library_headers(modules, lambda _, own: own)[modules[-1]]
         return header, ["\n".join(_enclosed(module.read()[1].text) for module in modules)]
-    return trial.own_header, [text for text in trial.readings if text.strip()]
+    return trial.own_header, [text for text in dict.fromkeys((strict.text, *trial.readings)) if text.strip()]
 
 
 def _enclosed(text: str) -> str:
@@ -70,9 +70,7 @@ def harvest(prover: Process, text: str, limits: Limits, *, past_failures: bool) 
 
 def harvest_pieces(prover: Process, text: str, limits: Limits, *, past_failures: bool) -> Iterator[bytes]:
     """Yields a hand-over piece by piece, without its end. Raises `OverLimit` or `Died`."""
-    # A tactic such as `decide +kernel` needs the prover's own kernel to fail.
-    defer = not any(word in text for word in ("kernel", "native"))
-    prover.send({"role": "harvest"}, {"text": text, "pastFailures": past_failures, "deferKernel": defer})
+    prover.send({"role": "harvest"}, {"text": text, "pastFailures": past_failures})
     size = 0
     while piece := prover.receive(limits.handover_mb):
         prover.settle()
@@ -88,6 +86,8 @@ class Claim:
     theorem: str
     facts: dict[str, str]
     """The facts that it uses, each with its label for a verdict. There are none if no proof was found."""
+    declared: bool
+    """Whether the attempt declares the theorem itself, with its name and statement."""
     hand_over: bytes
 
 
@@ -110,4 +110,6 @@ class Matcher:
         """Looks for a proof of `theorem`, or for a disproof of the challenge if that is `None`."""
         self._process.send({"goal": theorem, "avoid": avoid})
         reply = json.loads(self._process.receive())
-        return Claim(reply["claim"], dict(reply["used"]), self._process.receive(self._max_mb))
+        return Claim(
+            reply["claim"], dict(reply["used"]), reply["declared"], self._process.receive(self._max_mb)
+        )

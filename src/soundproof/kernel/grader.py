@@ -3,7 +3,7 @@
 import logging
 import subprocess
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
 from soundproof.core.submission import BadSubmission, check_files
@@ -188,14 +188,15 @@ class KernelGrader:
             return Outcome("grader_fault", str(error))
 
     def _try(self, trial: Trial, challenge: Challenge, appraise: Appraise | None) -> Outcome:
-        outcome = trial.run(challenge)
-        doubtful = outcome.reason in _MOVED if outcome.reason else trial.for_reward
-        if doubtful and trial.episode and trial.episode.reused:
-            trial.episode.start_afresh()
-            outcome = trial.run(challenge)
-        if outcome.reason and appraise:
-            with trial.timing("credit"):
-                return appraise(trial, challenge, outcome)
+        with ExitStack() as held:
+            outcome = trial.run(challenge, held if appraise else None)
+            doubtful = outcome.reason in _MOVED if outcome.reason else trial.for_reward
+            if doubtful and trial.episode and trial.episode.reused:
+                trial.episode.start_afresh()
+                outcome = trial.run(challenge)
+            if outcome.reason and appraise:
+                with trial.timing("credit"):
+                    return appraise(trial, challenge, outcome)
         return self._confirmed(trial, challenge, outcome)
 
     def _confirmed(self, trial: Trial, challenge: Challenge, outcome: Outcome) -> Outcome:

@@ -3,7 +3,7 @@
 import tempfile
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import IO
@@ -78,6 +78,8 @@ class Trial:
     readings: tuple[str, ...] = field(default=(), init=False)
     """The files that Lean made of it, the likeliest first. `run` sets them even if it hits a limit."""
 
+    _prover: Process | None = field(default=None, init=False)
+
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
         started = time.monotonic()
@@ -86,13 +88,17 @@ class Trial:
         finally:
             self.timings[stage] = round(self.timings.get(stage, 0) + time.monotonic() - started, 4)
 
-    def run(self, challenge: Challenge) -> Outcome:
-        """Raises `Died` if a worker is lost, and may then be called again."""
+    def run(self, challenge: Challenge, held: ExitStack | None = None) -> Outcome:
+        """Raises `Died` if a worker is lost, and may then be called again.
+
+        With `held`, the prover lasts until that is closed, for `take_prover`.
+        """
+        self._prover = None
         try:
-            with ExitStack() as leases:
+            with nullcontext(held) if held else ExitStack() as leases:
                 if self.files and len(modules := read_modules(self.proof, self.files)) > 1:
                     return self._run_modules(leases, challenge, modules)
-                return self._run_single(leases, challenge)
+                return self._run_single(leases, challenge, keep_prover=bool(held))
         except BadSubmission as error:
             return Outcome(error.reason, error.message)
         except imports.ForbiddenImport as error:
@@ -101,6 +107,14 @@ class Trial:
             return Outcome("compile_error", f"the attempt's imports do not go with the task: {error}")
         except OverLimit as error:
             return Outcome("resource_limit", f"the attempt {error}")
+
+    def take_prover(self) -> Process | None:
+        """Returns the prover that `run` has kept, if any, under fresh limits."""
+        prover, self._prover = self._prover, None
+        if prover:
+            prover.resume(self.cancelled)
+            prover.watch(self.limits, self.cancelled)
+        return prover
 
     def parents(
         self, leases: ExitStack, challenge: Challenge, own: Header | None
@@ -126,7 +140,7 @@ class Trial:
         with self.pool.judge(judges, limits, self.cancelled) as judge:
             return decide(judge, challenge, hand_over, claim, accepted)
 
-    def _run_single(self, leases: ExitStack, challenge: Challenge) -> Outcome:
+    def _run_single(self, leases: ExitStack, challenge: Challenge, *, keep_prover: bool) -> Outcome:
         """Theorems go through one kernel, the judge's. A second prover runs only if that kernel objects."""
         self.own_header, code = read_code(self.proof, challenge.targets)
         with self.timing("imports"):
@@ -142,8 +156,13 @@ class Trial:
                         self.pool, provers, self.limits, self.cancelled, ask
                     )
                 else:
-                    with self.pool.child(provers, self.limits, self.cancelled) as prover:
+                    with ExitStack() as forked:
+                        prover = forked.enter_context(self.pool.child(provers, self.limits, self.cancelled))
                         text, report, hand_over = ask(prover)
+                        if keep_prover:
+                            prover.pause()
+                            self._prover = prover
+                            leases.enter_context(forked.pop_all())
             outcome = self._judge_again(challenge, report, hand_over, judges, header)
             if outcome.reason != "kernel_rejected":
                 break

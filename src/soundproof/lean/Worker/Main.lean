@@ -16,15 +16,27 @@ open Lean Elab
 
 namespace Worker
 
-abbrev Roles := List (String × (Command.State → Command.State → IO Unit))
+/-- A tool may take a third argument, to go on from what its process has compiled. -/
+structure Tool where
+  run : Command.State → Command.State → Earlier → IO Unit
+
+instance : Coe (Command.State → Command.State → Earlier → IO Unit) Tool := ⟨Tool.mk⟩
+instance : Coe (Command.State → Command.State → IO Unit) Tool := ⟨fun run => ⟨fun header state _ => run header state⟩⟩
+
+abbrev Roles := List (String × Tool)
 
 unsafe def serve (roles : Roles) (header state : Command.State) (last : Option Context.Last := none)
     (preamble : List Done := []) : IO Unit := do
   serveForks
   let job ← receiveJson Assignment
+  let runTool (role : String) (earlier : Earlier) : IO Unit := do
+    let some tool := roles.lookup role | throw <| .userError s!"this worker has no role `{role}`"
+    tool.run header state earlier
   match job.role with
   | "judge" => serveJudge header.env
-  | "prover" | "outline" | "attempt" => serveProver state preamble job
+  | "prover" | "outline" | "attempt" =>
+    let (role, earlier) ← serveProver state preamble job
+    runTool role earlier
   | "context" =>
     let (after, last) ← Context.compile header.env state last (built := job.deferKernel == some true)
     serve roles header after last
@@ -33,9 +45,7 @@ unsafe def serve (roles : Roles) (header state : Command.State) (last : Option C
     send .empty
     serve roles header state last done
   | "probe" => sendJson (← probe (← receiveText))
-  | other =>
-    let some role := roles.lookup other | throw <| .userError s!"this worker has no role `{other}`"
-    role header state
+  | other => runTool other { done := preamble }
   -- Stay until we are stopped, so that our use of time and memory can still be read.
   discard receive
 

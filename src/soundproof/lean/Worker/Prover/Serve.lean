@@ -99,10 +99,16 @@ def located (reading : Reading) (text : String) (diagnostics : Array Diagnostic)
     { each with line := start.map (·.line), column := start.map (·.column)
                 end_line := stop.map (·.line), end_column := stop.map (·.column) }
 
+/-- What a process has compiled, for a tool that goes on from there. -/
+structure Earlier where
+  done : List Done := []
+  /-- The text that failed, with the place of its first error. -/
+  failure : Option (String × Position) := none
+
 /-- Sends the readings before any runs, so that they are known even if the attempt never ends. Then it sends the index
 of the one that it reports on. -/
 unsafe def serveAttempt (state : Command.State) (earlier : List (List Done)) (job : Assignment) (text : String) :
-    IO (Report × ByteArray × List (List Done)) := do
+    IO (Report × ByteArray × List (List Done) × Option (String × Position)) := do
   let source ← receiveText
   let entries ← receiveJson (Array Entry)
   let context ← receiveText
@@ -115,20 +121,25 @@ unsafe def serveAttempt (state : Command.State) (earlier : List (List Done)) (jo
   sendJson index
   let (report, bytes) ← handOver state after report run challenge.targets
   let notes := if report.failure.isNone then misnamed challenge state after else #[]
-  return ({ report with diagnostics := located readings[index]! text report.diagnostics ++ notes }, bytes, [run, lead])
+  let failure : Option (String × Position) := do
+    let error ← report.diagnostics.find? (·.severity == "error")
+    return (readings[index]!.text, ⟨← error.line, ← error.column⟩)
+  return ({ report with diagnostics := located readings[index]! text report.diagnostics ++ notes }, bytes, [run, lead], failure)
 
 /-- Serves one request after another. `preamble` is what the parent has run, and `recent` what the last request has.
-A prover is sent a second attempt only within one episode. -/
+A prover is sent a second attempt only within one episode. It returns when it is given a tool's role. -/
 unsafe def serveProver (state : Command.State) (preamble : List Done) (job : Assignment) (recent : List (List Done) := []) :
-    IO Unit := do
+    IO (String × Earlier) := do
   let (text, earlier) := (← receiveText, recent ++ [preamble])
-  let (report, bytes, recent) ← if job.role == "attempt" then serveAttempt state earlier job text else do
+  let (report, bytes, recent, failure) ← if job.role == "attempt" then serveAttempt state earlier job text else do
     let (after, report, run) ← elaborate state text (job.deferKernel == some true) earlier
     if job.role == "outline" then sendJson (ofRun text run)
     let (report, bytes) ← handOver state after report run (job.wanted.map (·.map nameFrom))
-    pure (report, bytes, [run])
+    pure (report, bytes, [run], none)
   sendJson report
   send bytes
-  serveProver state preamble (← receiveJson Assignment) recent
+  let next ← receiveJson Assignment
+  unless ["prover", "outline", "attempt"].contains next.role do return (next.role, { done := recent.headD [], failure })
+  serveProver state preamble next recent
 
 end Worker

@@ -1,4 +1,4 @@
-import Worker.Sandbox.Channel
+import Worker.Prover.Serve
 import Worker.Tools.Milestones.Repair
 import Worker.Tools.Milestones.Steps
 
@@ -45,16 +45,10 @@ partial def keepable (taken : Name → Bool) (fresh : Name) (command : Syntax) :
     command.setArg 1 (decl.setArg 1 (decl[1].setArg 0 (mkIdentFrom decl[1] (decl[1][0].getId ++ fresh))))
   else command
 
-structure Earlier where
-  done : List Done := []
-  failure : Option (String × Position) := none
-
 structure HarvestRequest where
   text : String
   /-- Whether the steps after a failed one could earn anything. -/
   pastFailures : Bool
-  /-- Leave the checking of theorems to the judge. -/
-  deferKernel : Bool
   deriving FromJson
 
 /-- `earlier` is what this process has compiled already. Those commands are not run again, nor is the tactic at
@@ -70,6 +64,7 @@ unsafe def harvest (state : Command.State) (earlier : Earlier) : IO Unit := do
   let mut input := inputOf lines
   let mut parser : Parser.ModuleParserState := {}
   let mut serial := 0
+  let mut deferKernel := true
   repeat
     serial := serial + 1
     let (before, scope) := (state.env, state.scopes.head!)
@@ -82,8 +77,9 @@ unsafe def harvest (state : Command.State) (earlier : Earlier) : IO Unit := do
     let (written, next, _) := parsed
     if written.isOfKind ``Parser.Command.eoi || written.isOfKind ``Parser.Command.exit then break
     let command := keep written
+    deferKernel := deferKernel && !mentionsKernel command
     let placeOf (stx : Syntax) := input.fileMap.toPosition (stx.getPos?.getD parser.pos)
-    let same := done.head?.filter (·.standsFor written (placeOf written) request.deferKernel)
+    let same := done.head?.filter (·.standsFor written (placeOf written) deferKernel)
     done := if same.isSome then done.drop 1 else []
     let owner := (command.find? (·.isOfKind ``Parser.Command.declId)).elim .anonymous (·[0].getId)
     let emit label levelParams type value := do
@@ -98,7 +94,7 @@ unsafe def harvest (state : Command.State) (earlier : Earlier) : IO Unit := do
         current.set (some recorder)
         let plain := withLogging <| Command.elabCommandTopLevel <|
           if isTheorem command then markSteps (fun tactic => failedAt == some (placeOf tactic)) command else command
-        let run := Frontend.runCommandElabM <| if request.deferKernel && isTheorem command then
+        let run := Frontend.runCommandElabM <| if deferKernel && isTheorem command then
           Command.withScope (fun scope => { scope with opts := debug.skipKernelTC.set scope.opts true }) plain
         else plain
         let commandState := { state with env := withSteps before current }
@@ -118,5 +114,5 @@ unsafe def harvest (state : Command.State) (earlier : Earlier) : IO Unit := do
 
 end Worker.Milestones
 
-unsafe def Role.harvest (_header state : Lean.Elab.Command.State) : IO Unit :=
-  Worker.Milestones.harvest state {}
+unsafe def Role.harvest (_header state : Lean.Elab.Command.State) (earlier : Worker.Earlier) : IO Unit :=
+  Worker.Milestones.harvest state earlier

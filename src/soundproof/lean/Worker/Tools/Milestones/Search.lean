@@ -35,6 +35,8 @@ structure Reply where
   claim : String := ""
   /-- The facts used, each with its label for a verdict. There are none if nothing was found. -/
   used : Array (String × String) := #[]
+  /-- Whether the attempt declares the goal itself, with its name and statement. -/
+  declared : Bool := false
   deriving ToJson
 
 structure Fact extends ConstantVal where
@@ -164,10 +166,12 @@ unsafe def answer (case : Case) (job : Job) (memo : Unfoldings) (facts : Array F
     let levels := levelParams.map Level.param
     let same := facts.filter fun fact =>
       fact.levelParams.length == levels.length && fact.type.instantiateLevelParams fact.levelParams levels == type
-    let identical : Option Fact := same.find? (fun (fact : Fact) => userName fact.name == name.toName) <|> same[0]?
+    let namesake := same.find? fun (fact : Fact) => userName fact.name == name.toName
+    let identical : Option Fact := namesake <|> same[0]?
     let some value ← identical.elim (proveBy (·.derive ·) (unfold case memo type) facts type)
       (fun fact => pure (some (mkConst fact.name levels))) | failure
-    return ← claiming name levelParams type value
+    let (reply, proof) ← claiming name levelParams type value
+    return ({ reply with declared := namesake.isSome }, proof)
   let types ← (negations case.challenge.find? (job.theorems.filterMap stated) case.targets).filterMapM (inAttempt case)
   let numbered := (List.range types.length).map negationName |>.zip types
   let declared := facts.filter (·.name.getRoot != `_step)
