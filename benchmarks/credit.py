@@ -4,12 +4,13 @@ The two engines take turns on each task, so that a change in the machine's speed
 """
 
 import argparse
+import os
 import random
 import re
-import time
 import tomllib
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import correlation, mean
@@ -87,8 +88,24 @@ def damage(task: Task, chance: random.Random) -> Damaged:
     return Damaged(Attempt(task_id=task.id, proof=proof), 1 - len(removed) / count, 1 - len(fallen) / count)
 
 
+def cpu_seconds(pid: int) -> float:
+    """The CPU time of a process and of all its descendants, living or ended."""
+    with suppress(OSError):
+        ticks = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:15]
+        return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK") + sum(map(cpu_seconds, children(pid)))
+    return 0
+
+
+def children(pid: int) -> list[int]:
+    found = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(OSError):
+            found += map(int, (thread / "children").read_text().split())
+    return found
+
+
 class Race:
-    """Grades with both engines, and adds up their seconds."""
+    """Grades with both engines, and adds up their CPU time."""
 
     def __init__(self, strict: Engine, partial: Engine) -> None:
         self._turns = list(zip(MODES, (strict, partial), strict=True))
@@ -99,9 +116,9 @@ class Race:
         for group in groups:
             self._turns.reverse()
             for mode, engine in self._turns:
-                started = time.monotonic()
+                started = cpu_seconds(os.getpid())
                 verdicts[mode].append(engine.grade_many(group))
-                self.seconds[label, mode] += time.monotonic() - started
+                self.seconds[label, mode] += cpu_seconds(os.getpid()) - started
                 for verdict in verdicts[mode][-1]:
                     if verdict.reward is None:
                         raise SystemExit(f"{verdict.task_id} could not be graded: {verdict.message}")
@@ -109,7 +126,7 @@ class Race:
 
     def cost(self, label: str) -> str:
         strict, partial = (self.seconds[label, mode] for mode in MODES)
-        return f"  cost: {partial / strict:.2f}x strict ({partial:.1f} s against {strict:.1f} s)"
+        return f"  cost: {partial / strict:.2f}x strict ({partial:.1f} s of CPU against {strict:.1f} s)"
 
 
 def share(facts: Sequence[bool]) -> str:

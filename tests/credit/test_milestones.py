@@ -156,6 +156,7 @@ def test_arithmetic_lends_no_proof_of_its_own(pay):
         "positive": "(n : Nat) : 0 < double n + 1",
         "unfolds": "(n : Nat) : double (n + 1) ≤ double n + 2",
         "turned": "(a b : Nat) : double a = b ↔ b = double a",
+        "assembled": "(p q r : Prop) (h : p ∧ q ∧ r) : q ∧ r ∧ p",
         "instance": ": Nonempty (List Nat)",
     }
     trivial = "theorem e (n : Nat) : double n = double n := rfl\ntheorem i (p : Prop) (h : p) : p := h\n"
@@ -164,6 +165,7 @@ def test_arithmetic_lends_no_proof_of_its_own(pay):
     trivial += "theorem s (n : Nat) (h : double n < n) : double n < n := h\n"
     trivial += "theorem z (n : Nat) : 0 ≤ double n := Nat.zero_le _\n"
     trivial += "theorem q (a b : Nat) (h : a = b) : a = b := h\n"
+    trivial += "theorem a (p q : Prop) (a : p) (b : q) : p ∧ q := ⟨a, b⟩\n"
     trivial += "theorem n {α} [Inhabited α] : Nonempty α := ⟨default⟩\n"
     assert earned(pay(trivial, milestones=milestones)) == ""
 

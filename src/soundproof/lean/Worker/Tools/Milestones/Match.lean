@@ -201,6 +201,11 @@ def Search.isTrivial (search : Search) (goal : Goal) : MetaM Bool := do
   if goal.type.isFalse && (← goal.given.anyM fun (_, e) => (denied e).elim (pure false) isGiven) then return true
   if !goal.type.isForall && (← isClass? goal.type).isSome then
     if (← attempt do return (← trySynthInstance goal.type).toOption).isSome then return true
+  if goal.type.isAppOf ``And || goal.type.isAppOf ``Exists then
+    let assembled ← withoutModifyingState <| attempt do
+      return some (← search.supply goal (pure true) [← mkFreshExprMVar goal.type])
+    -- A search that ran out of its budget shows nothing.
+    if assembled != some false then return true
   isGiven goal.type
 
 /-- Takes `type` apart, and proves each part from a fact. -/
