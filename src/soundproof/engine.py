@@ -211,7 +211,7 @@ class Engine(Grader):
         return self._backends.lean.get().compile(source)
 
     def submit_snippet(
-        self, source: str, timeout: float, strict: bool = False, cancelled: Callable[[], bool] = lambda: False
+        self, source: str, timeout: float, strict: bool = True, cancelled: Callable[[], bool] = lambda: False
     ) -> Future[Checked]:
         """Queues a whole Lean file for the messages and goals of Lean's REPL. No statement is compared.
 

@@ -57,9 +57,9 @@ def serve(
     kimina_strict: Annotated[
         bool,
         typer.Option(
-            "--kimina-strict", help="On Kimina's routes, forbidden axioms and failed replay are errors."
+            help="Have the judge confirm snippets on Kimina's routes. Without it, a new axiom is valid."
         ),
-    ] = False,
+    ] = True,
     *,
     lean: options.LeanAnywhere,
     judging: Judging,

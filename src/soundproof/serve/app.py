@@ -29,12 +29,12 @@ def create_app(
     *,
     token: str | None = None,
     limits: ServerLimits | None = None,
-    kimina_strict: bool = False,
+    kimina_strict: bool = True,
 ) -> FastAPI:
     """An ASGI application for the engine's tasks. The caller starts and closes the engine.
 
-    Episodes live in this object, so run it in one process. With `kimina_strict`, Kimina's routes also
-    report what the judge refuses.
+    Episodes live in this object, so run it in one process. Without `kimina_strict`, Kimina's routes
+    believe a snippet's own process, as the REPL does.
     """
     check_token(token)
     limits = limits or ServerLimits()

@@ -29,7 +29,7 @@ STAND_IN = {
 
 @pytest.fixture(scope="module")
 def plain():
-    with Server(None, "--workers", 1, token=TOKEN) as server:
+    with Server(None, "--no-kimina-strict", "--workers", 1, token=TOKEN) as server:
         yield server
 
 
@@ -41,7 +41,7 @@ def strict(tmp_path_factory):
         (root / name).write_text(text)
     toolchain = find_toolchain()
     subprocess.run([toolchain.lake, "build"], cwd=root, env=toolchain.environment(), check=True)
-    with Server(None, "--kimina-strict", "--project", root, "--workers", 1, "--timeout", 2) as server:
+    with Server(None, "--project", root, "--workers", 1, "--timeout", 2) as server:
         yield server
 
 

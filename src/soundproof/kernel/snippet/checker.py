@@ -1,18 +1,25 @@
 """Runs a file in a sandboxed fork, has a judge audit it if asked, and decides whose fault a failure is."""
 
+import json
 import re
 import time
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from soundproof.core.task import STANDARD_AXIOMS, Limits
 from soundproof.kernel.imports import MAX_ADDED_IMPORTS, dotted, private_level
-from soundproof.kernel.snippet.strict import Audit, with_audit
-from soundproof.kernel.snippet.transcript import Checked, Transcript
+from soundproof.kernel.snippet.strict import (
+    AuditFinding,
+    SnippetStatements,
+    receive_statements,
+    with_findings,
+)
+from soundproof.kernel.snippet.transcript import Checked, ReplTranscript
 from soundproof.lean import disk
+from soundproof.lean.build import require_role
 from soundproof.lean.parent import ImportFailed
 from soundproof.lean.pool import Pool, Start
 from soundproof.lean.process import Cancelled, Died, Process
@@ -28,6 +35,7 @@ _JUDGE_GRACE_SECONDS = 10
 _LONGEST = 1e6
 _MATHLIB = Import(("Mathlib",))
 _OUT_OF_TIME = re.compile("s of CPU time|^slept|^did not finish")
+_FINDINGS = TypeAdapter(list[AuditFinding])
 _AUDIT: dict[str, object] = {
     "action": "audit",
     "context": "",
@@ -36,7 +44,7 @@ _AUDIT: dict[str, object] = {
 
 
 class SnippetChecker:
-    """Safe to call from many threads. Only a timeout or a fault of ours leaves a file with no transcript."""
+    """Checks snippets from any thread. Each gets a transcript, unless it times out or the fault is ours."""
 
     def __init__(self, pool: Pool, limits: Limits, *, guest: bool) -> None:
         """With `guest`, a snippet's imports never displace those of a task."""
@@ -45,6 +53,7 @@ class SnippetChecker:
 
     def check(self, source: str, timeout: float, strict: bool, cancelled: Cancelled) -> Checked:
         """`timeout` is in seconds of CPU time. One that the engine was given caps it."""
+        require_role(self._pool.program, "snippet", "Checking snippets")
         timeout = min(
             timeout, self._limits.timeout if "timeout" in self._limits.model_fields_set else _LONGEST
         )
@@ -112,39 +121,46 @@ class SnippetChecker:
             try:
                 with self._pool.child(warm, limits, cancelled) as child:
                     child.send({"role": "snippet"}, {"strict": strict}, text)
+                    statements = receive_statements(child, limits) if strict else None
                     transcript = _read_transcript(child, limits)
-                    hand_over = (
-                        child.receive(limits.handover_mb) if strict and not transcript.failed else None
-                    )
+                    proofs = child.receive(limits.handover_mb) if strict and not transcript.failed else b""
                     child.settle()
-                if hand_over is not None:
-                    audit = self._audit(private_level(header), hand_over, limits, cancelled)
-                    has_lemma = not warm.parent.modules.isdisjoint({"Mathlib.Tactic.Lemma", "Mathlib.Init"})
-                    transcript = with_audit(transcript, audit, text, has_lemma=has_lemma)
+                if statements and not transcript.failed:
+                    findings = self._audit(private_level(header), statements, proofs, limits, cancelled)
+                    transcript = with_findings(transcript, statements, findings)
+            except ValidationError:
+                raise Died("sent a report that cannot be read") from None
             except OverLimit as error:
                 if _OUT_OF_TIME.search(str(error)):
                     return Checked.timeout(limits.timeout)
                 return Checked.refused(f"the snippet {error}", time.monotonic() - started)
-            return Checked(transcript, seconds=time.monotonic() - started, used=child.used)
+            return Checked(
+                transcript.with_sorries_matched(), seconds=time.monotonic() - started, used=child.used
+            )
 
-    def _audit(self, header: Header, hand_over: bytes, limits: Limits, cancelled: Cancelled) -> Audit:
+    def _audit(
+        self,
+        header: Header,
+        statements: SnippetStatements,
+        proofs: bytes,
+        limits: Limits,
+        cancelled: Cancelled,
+    ) -> list[AuditFinding]:
         limits = limits.model_copy(update={"timeout": limits.timeout + _JUDGE_GRACE_SECONDS})
+        names = json.dumps(list(statements.declared), ensure_ascii=False)
         with (
             self._lease(Start(header), limits, cancelled) as warm,
             self._pool.judge(warm, limits, cancelled) as judge,
         ):
-            judge.send(_AUDIT, EMPTY_HAND_OVER, EMPTY_HAND_OVER, hand_over, b"")
-            audit = Audit.model_validate_json(judge.receive())
+            judge.send(_AUDIT, EMPTY_HAND_OVER, bytes(statements.hand_over), proofs, names)
+            findings = _FINDINGS.validate_json(judge.receive())
             judge.settle()
-            if any(each.reason == "kernel_rejected" for each in audit.findings):
+            if any(each.reason == "kernel_rejected" for each in findings):
                 judge.close()  # It has seen forged terms, so it judges no one else.
-            return audit
+            return findings
 
 
-def _read_transcript(child: Process, limits: Limits) -> Transcript:
-    try:
-        transcript = Transcript.model_validate_json(child.receive(limits.output_mb))
-    except ValidationError:
-        raise Died("sent a report that cannot be read") from None
+def _read_transcript(child: Process, limits: Limits) -> ReplTranscript:
+    transcript = ReplTranscript.model_validate_json(child.receive(limits.output_mb))
     messages = tuple(each.as_the_repl_says() for each in transcript.messages)
     return transcript.model_copy(update={"messages": messages})

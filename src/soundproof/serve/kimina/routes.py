@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from soundproof.core.errors import SoundproofError
 from soundproof.kernel.snippet.transcript import Checked
 from soundproof.serve.guards import while_connected
-from soundproof.serve.kimina.wire import CheckRequest, VerifyRequest, check_result, verify_result
+from soundproof.serve.kimina.wire import SnippetsRequest, VerifyRequest, check_result, verify_result
 from soundproof.serve.queue import GradingQueue
 from soundproof.serve.wire import AsciiJSON
 
@@ -55,7 +55,7 @@ def kimina_routes(queue: GradingQueue, *, strict: bool) -> APIRouter:
 
     @router.post("/api/check")
     @router.post("/api/check/", include_in_schema=False)
-    async def check(body: CheckRequest, request: Request) -> Response:
+    async def check(body: SnippetsRequest, request: Request) -> Response:
         """Lean's messages and `sorry` goals for each snippet. No statement is compared with a task's."""
         results = await check_all(request, [each.code for each in body.snippets], body.timeout, body.infotree)
         pairs = zip(body.snippets, results, strict=True)
@@ -70,10 +70,6 @@ def kimina_routes(queue: GradingQueue, *, strict: bool) -> APIRouter:
         return AsciiJSON(
             {"results": [verify_result(*pair) for pair in zip(body.codes, results, strict=True)]}
         )
-
-    @router.get("/", include_in_schema=False)
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
 
     return router
 

@@ -18,7 +18,7 @@ class Snippet(BaseModel):
     code: str
 
 
-class CheckRequest(BaseModel):
+class SnippetsRequest(BaseModel):
     snippets: list[Snippet] = Field(min_length=1)
     timeout: Seconds = 30
     debug: bool = False
@@ -32,14 +32,14 @@ class CheckRequest(BaseModel):
         return self
 
 
-class Code(BaseModel):
+class VerifyEntry(BaseModel):
     custom_id: str | int
     proof: str | None = None
     code: str | None = None
 
 
 class VerifyRequest(BaseModel):
-    codes: list[Code]
+    codes: list[VerifyEntry]
     timeout: Seconds = 300
     disable_cache: Reuse = False
     infotree_type: Infotree = None
@@ -53,7 +53,7 @@ def check_result(snippet: Snippet, checked: Checked, debug: bool) -> dict[str, A
     return result
 
 
-def verify_result(code: Code, checked: Checked) -> dict[str, Any]:
+def verify_result(code: VerifyEntry, checked: Checked) -> dict[str, Any]:
     result = {"custom_id": str(code.custom_id), **_outcome(checked)}
     if "response" in result:
         result["response"]["time"] = round(checked.seconds, 6)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from soundproof.core.errors import InputError
+from soundproof.core.per_process import PerProcess
 from soundproof.validity.compact.features import extract, summary, token_inputs
 from soundproof.validity.compact.tokens import Arrays, Matrix, tokenize
 from soundproof.validity.model import Floats
@@ -22,7 +23,7 @@ VERSION = 2
 
 # On matrices this small, BLAS's threads cost more than they do. Their number is global, hence the lock.
 _BLAS = ThreadpoolController().select(user_api="blas")
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = PerProcess(threading.Lock)
 _KEPT_BYTES = 1 << 24
 
 
@@ -53,7 +54,7 @@ class CompactScorer:
     weights: Arrays
 
     def scores(self, texts: Sequence[str]) -> Floats:
-        with _ONE_AT_A_TIME, _BLAS.limit(limits=1):
+        with _ONE_AT_A_TIME.get(), _BLAS.limit(limits=1):
             return np.array([self._score(text) for text in texts], np.float64)
 
     def _score(self, text: str) -> float:

@@ -43,6 +43,8 @@ def loadContext (imports : Environment) (memo : AxiomMemo) (key : String) (root 
 def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (request : Request)
     (challenge attempt accepted : ByteArray) : JudgeM Json := do
   let { library, root, .. } := context
+  if request.action == "audit" then
+    return toJson (← audit memo library root (request.rules.axioms.map (·.toName)) challenge attempt accepted)
   let challenge ← trusted (decode challenge root (fileRoot 0))
   let (challenge, rules) ← trusted (request.claim.elim (.ok (challenge, request.rules)) (narrow challenge request.rules))
   match request.action with
@@ -52,7 +54,6 @@ def answer (imports : Environment) (memo : AxiomMemo) (context : Context) (reque
     return Json.mkObj <| rules.targets.toList.filterMap fun target =>
       (imports.getModuleIdxFor? target).map fun index =>
         (toString target, toJson (toString imports.header.moduleNames[index.toNat]!))
-  | "audit" => return toJson (← audit memo library (rules.axioms.map (·.toName)) (decode attempt root (fileRoot 1)))
   | "decide" =>
     let attempt ← match decode attempt root (fileRoot 1) with
       | .ok file => pure file

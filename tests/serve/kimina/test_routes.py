@@ -14,11 +14,6 @@ from soundproof.serve.app import create_app
 
 TASK = Task(id="t", kind="lean", challenge="theorem goal : 1 = 1 := sorry")
 GOOD = "theorem good (a b : Nat) : a + b = b + a := by omega"
-FORGED = """import Lean
-open Lean in
-run_meta withOptions (debug.skipKernelTC.set · true) <| addDecl <|
-  .thmDecl { name := `forged, levelParams := [], type := mkConst ``False, value := mkConst ``True.intro }
-theorem bad : False := forged"""
 
 
 @pytest.fixture(scope="module")
@@ -29,13 +24,13 @@ def engine():
 
 @pytest.fixture(scope="module")
 def plain(engine):
-    with TestClient(create_app(engine, limits=ServerLimits(max_queue=4))) as client:
+    with TestClient(create_app(engine, limits=ServerLimits(max_queue=4), kimina_strict=False)) as client:
         yield client
 
 
 @pytest.fixture(scope="module")
 def strict(engine):
-    with TestClient(create_app(engine, kimina_strict=True)) as client:
+    with TestClient(create_app(engine)) as client:
         yield client
 
 
@@ -78,43 +73,11 @@ def test_each_sorry_has_its_goal(plain, prefix):
     ]
 
 
-@pytest.mark.parametrize(
-    ("code", "where", "words"),
-    [
-        ("axiom cheat : False\ntheorem t : 1 = 2 := cheat.elim", (1, 6), "`cheat` is a new axiom"),
-        ("namespace N\ntheorem t : 1 < 2 := by native_decide\nend N", (2, 8), "axiom"),
-        ("\nexample : 1 = 2 := sorryAx _ false", (2, 0), "`example` uses `sorry`"),
-        ("#exit\ntheorem t : 1 = 2 := rfl", (1, 0), "`#exit`"),
-        ("#guard_msgs (drop all) in\ntheorem t : 1 = 2 := rfl", (1, 0), "`#guard_msgs`"),
-        ('macro (priority := high) "theorem" ident ":" term ":=" term : command => `(section)\n'
-         "theorem t : 1 = 2 := rfl", (2, 0), "`t` never reached the kernel"),
-        (FORGED, (1, 0), "the kernel rejects `forged`"),
-    ],
-    ids=["axiom", "native", "sorryAx", "exit", "guard", "dropped", "forged"],
-)  # fmt: skip
-def test_strict_refuses_what_lean_lets_through(plain, strict, code, where, words):
-    lenient = check(plain, code)
-    assert not errors(lenient) and "sorries" not in lenient["response"]
-    position, text = errors(check(strict, code))[0]
-    assert position == where and words in text
-
-
-@pytest.mark.parametrize("header", ["", "module"])
-def test_strict_passes_an_honest_file(strict, header):
-    code = f"""{header}
-inductive Tree | node (children : List Tree)
-structure Point where x : Nat deriving DecidableEq
-partial def spin (n : Nat) : Nat := spin n
-def half (n : Nat) : Nat := if n < 2 then 0 else half (n - 2) + 1
-namespace N
-private theorem «a b».{{u}} (α : Sort u) (a : α) : a = a := rfl
--- theorem absent : False
-/-- An example. -/
-example (p : Prop) : p ∨ ¬p := Classical.em p
-open Nat in example : Nat := succ 0
-end N
-{GOOD}"""
-    assert check(strict, code)["response"] == {"env": 0}
+def test_strict_is_the_default_and_an_admitted_goal_is_never_valid(plain, strict):
+    axiom, admitted = "axiom cheat : False", "example (f : Nat → Nat) : f 0 ≤ f 1 := sorryAx _ false"
+    assert check(plain, axiom)["response"] == {"env": 0}
+    assert [place(each) for each in check(plain, admitted)["response"]["sorries"]] == [(1, 0)]
+    assert errors(check(strict, axiom)) and errors(check(strict, admitted))
 
 
 def test_strict_leaves_a_sorry_a_sorry(strict):

@@ -1,4 +1,4 @@
-import Worker.Prover.Context
+import Worker.Tools.Snippet.Statements
 
 /-! Runs a whole file past its errors, and reports as Lean's REPL does. It runs the file's code, so only a
 failure is believed. -/
@@ -6,13 +6,6 @@ failure is believed. -/
 open Lean Elab
 
 namespace Worker.Snippet
-
-structure Place where
-  line : Nat
-  column : Nat
-  deriving ToJson
-
-def place (position : Position) : Place := ⟨position.line, position.column⟩
 
 structure Said where
   severity : String
@@ -56,20 +49,8 @@ partial def gapsIn (map : FileMap) (outer : Option ContextInfo) (found : Array G
   | .node info children => do
     let some goal := outer.bind (goalAt · info) | children.foldlM (gapsIn map (info.updateContext? outer)) found
     let goal : Format ← goal <|> pure "(the goal cannot be printed)"
-    let start := info.stx.getPos?.getD 0
-    return found.push {
-      pos := place (map.toPosition start), endPos := place (map.toPosition (info.stx.getTailPos?.getD start))
-      goal := toString goal }
-
-/-- An `example` leaves nothing to judge, so it becomes a definition that is named after its position. -/
-partial def keepExample (map : FileMap) (command : Syntax) : Syntax :=
-  if command.isOfKind ``Parser.Command.example then
-    let { line, column } := map.toPosition (command[0].getPos?.getD 0)
-    let name := mkIdentFrom command[0] (.mkSimple s!"_example_{line}_{column}") (canonical := true)
-    let id := mkNode ``Parser.Command.declId #[name, mkNullNode]
-    mkNode ``Parser.Command.definition #[mkAtomFrom command[0] "def", id, command[1], command[2], mkNullNode]
-  else if command.isQuot then command
-  else command.modifyArgs (·.map (keepExample map))
+    let { pos, endPos, text } := locate map info.stx (toString goal)
+    return found.push { pos, endPos, goal := text }
 
 -- Waits for the trees of proofs that ran in the background.
 #lean_version 19
@@ -79,11 +60,8 @@ partial def keepExample (map : FileMap) (command : Syntax) : Syntax :=
 partial def run (input : Parser.InputContext) (strict : Bool) (state : Command.State)
     (parser : Parser.ModuleParserState) (before : Transcript) : IO (Command.State × Transcript) := do
   let (command, next, errors) := Context.parse input state parser
-  let action := Frontend.runCommandElabM <| withLogging <|
-    Command.elabCommandTopLevel (if strict then keepExample input.fileMap command else command)
-  let (output, _, after) ← IO.FS.withIsolatedStreams <| action.run { inputCtx := input } |>.run
-    { commandState := { state with infoState := { enabled := true } }, parserState := next, cmdPos := parser.pos }
-  let (logged, state) := takeMessages after.commandState
+  let (output, logged, state) ← runCommand input { state with infoState := { enabled := true } } parser next
+    (if strict then nameExamples input.fileMap command else command)
   let pos := place (input.fileMap.toPosition (command.getPos?.getD parser.pos))
   let mut messages := before.messages ++ (← (errors.toList ++ logged).toArray.mapM said)
   unless output.isEmpty do messages := messages.push { severity := "info", pos, data := output }
@@ -95,10 +73,12 @@ structure Job where
   strict : Bool
   deriving FromJson
 
-/-- Sends the transcript, then the hand-over of every new declaration if a judge is to see them. -/
+/-- Sends the transcript. For a strict check, the file's statements go before it and all its declarations after. -/
 unsafe def check (state : Command.State) : IO Unit := do
   let { strict } ← receiveJson Job
-  let (after, transcript) ← run (Parser.mkInputContext (← receiveText) "Submission.lean") strict state {} {}
+  let input := Parser.mkInputContext (← receiveText) "Submission.lean"
+  if strict then sendStatements input state
+  let (after, transcript) ← run input strict state {} {}
   sendJson transcript
   if strict && transcript.messages.all (·.severity != "error") then
     let (base, env) := (kernelEnv state.env, kernelEnv after.env)
