@@ -1,4 +1,4 @@
-"""What stands before every route: the token, the body limit, who a client is and whether it has left."""
+"""Middleware for every route: it checks the token, limits the body and tells clients apart."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Access:
 
 
 class BodyLimit:
-    """Counts a body as it arrives, since a chunked one declares no length."""
+    """Refuses a body that is too large. It counts the bytes as they come, since chunks declare no length."""
 
     def __init__(self, app: ASGIApp, limit_mb: float) -> None:
         self._app, self._limit_mb = app, limit_mb
@@ -78,7 +78,7 @@ class BodyLimit:
 
 
 class Clients:
-    """Names the client whose share a request's work comes out of: `X-Client-ID`, or else its address."""
+    """Shares the workers fairly among clients, which it tells apart by `X-Client-ID` or by address."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app

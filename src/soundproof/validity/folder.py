@@ -50,7 +50,7 @@ class Card(_Frozen):
 
 
 def theorem_hash(theorem: str) -> str:
-    """How a card names a row's `theorem`."""
+    """The short hash under which a card lists a theorem that the model learned from."""
     return hashlib.sha256(theorem.encode("utf-8", "replace")).hexdigest()[:16]
 
 

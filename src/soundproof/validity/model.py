@@ -28,6 +28,7 @@ def load_scorer(kind: Kind, weights: Path) -> Scorer:
 
 
 def calibrated(scores: Floats, calibration: PlattScaling) -> Floats:
+    """Turns raw scores into probabilities of being valid."""
     return np.exp(-np.logaddexp(0.0, -(calibration.slope * scores + calibration.intercept)))
 
 

@@ -58,7 +58,7 @@ class SnippetStatements:
 
 
 def receive_statements(child: Process, limits: Limits) -> SnippetStatements:
-    """Steps only ever add to the result, so no code that runs later can withdraw a statement."""
+    """Reads the first pass. Each step only adds to it, so code that runs later cannot withdraw a statement."""
     found, room = SnippetStatements(), limits.handover_mb * MB
     while True:
         frame, records = child.receive(limits.handover_mb), child.receive(limits.handover_mb)

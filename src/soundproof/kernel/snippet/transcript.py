@@ -13,7 +13,7 @@ USES_SORRY = "declaration uses 'sorry'"
 
 
 class LineColumn(Value):
-    """Lines count from 1, and columns in characters from 0."""
+    """A position in a snippet. Lines count from 1, and columns in characters from 0."""
 
     line: int
     column: int
@@ -46,6 +46,8 @@ class ReplSorry(Value):
 
 
 class ReplTranscript(Value):
+    """The messages and the `sorry` goals that Lean reports for a snippet."""
+
     messages: tuple[ReplMessage, ...]
     sorries: tuple[ReplSorry, ...] = ()
 

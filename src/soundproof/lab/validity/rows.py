@@ -69,6 +69,7 @@ class LibraryDeclaration(Value):
 
 
 def library_beside(data: Path) -> Path:
+    """The path of the file that lists the library's declarations for the dataset `data`."""
     return data.with_name(f"{data.name}.library.jsonl")
 
 
@@ -96,7 +97,7 @@ def theorem_key(lean: str) -> str:
 
 
 def split_of(theorem: str) -> Split:
-    """Of every hundred theorems, about 70 train, 15 calibrate and 15 test."""
+    """Assigns a theorem by its hash: about 70% to train, 15% to calibration and 15% to test."""
     place = int(_hash(theorem), 16) % 100
     return "train" if place < 70 else "calibration" if place < 85 else "test"
 

@@ -18,6 +18,7 @@ _log = logging.getLogger("soundproof")
 
 
 def kimina_routes(queue: GradingQueue, *, strict: bool) -> APIRouter:
+    """The routes that Kimina's clients call. With `strict`, the judge confirms each snippet."""
     router = APIRouter(tags=["Kimina Lean Server"])
 
     async def check_one(source: str | None, timeout: float) -> Checked:

@@ -1,4 +1,4 @@
-"""`POST /check` and `GET /health`."""
+"""The validity server's web application, with `POST /check` and `GET /health`."""
 
 from __future__ import annotations
 

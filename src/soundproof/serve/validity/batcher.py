@@ -17,6 +17,8 @@ class ScoringError(Exception):
 
 
 class Batcher:
+    """Queues texts and scores them in batches, on a thread beside the event loop."""
+
     def __init__(self, predict: Predict, max_batch: int, max_queue: int) -> None:
         self._predict, self._max_batch = predict, max_batch
         self._waiting: asyncio.Queue[tuple[str, asyncio.Future[float | ScoringError]]] = asyncio.Queue(

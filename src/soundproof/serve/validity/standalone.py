@@ -1,4 +1,4 @@
-"""What an export's serve.sh runs."""
+"""The command line of an exported model's server, which the export's serve.sh runs."""
 
 import argparse
 import functools

@@ -1,4 +1,4 @@
-"""From a model folder to a listening server."""
+"""Loads a model folder and serves it over HTTP."""
 
 from __future__ import annotations
 

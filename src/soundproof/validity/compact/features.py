@@ -52,7 +52,7 @@ _ROUNDS = [
 
 @dataclass(frozen=True)
 class Features:
-    """Of one text. Each matrix has a row for each token."""
+    """What the model reads of one text. Each matrix has a row for each token."""
 
     slots: NDArray[np.int32]
     shapes: NDArray[np.int16]
@@ -63,7 +63,7 @@ class Features:
 
 
 def extract(tokens: Tokens, vocabulary: Hashes, bits: int, memory: Arrays) -> Features:
-    """Each kind of n-gram has 2 ** `bits` slots in the table of counts."""
+    """Computes a text's features. Each kind of n-gram has 2 ** `bits` slots in the table of counts."""
     columns = _columns(tokens, vocabulary)
     table = np.array([columns[name] for name in _NAMES])
     hashes = np.zeros((len(NGRAMS), len(tokens.word)), np.uint64)

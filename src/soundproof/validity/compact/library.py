@@ -37,7 +37,7 @@ _SCOPES = 6
 
 
 def remember(library: Iterable[tuple[str, str]]) -> Arrays:
-    """Each declaration is filed under its last name, alone and with the name before it."""
+    """Indexes a library's declarations by their last name, alone and with the name before it."""
     keys, words, traits = [], [], []
     for name, statement in library:
         *spaces, last = (
@@ -59,7 +59,7 @@ def remember(library: Iterable[tuple[str, str]]) -> Arrays:
 
 
 def recall(memory: Arrays, tokens: Tokens) -> Matrix:
-    """For each token, what is remembered of it, and how much of that its text's statement shares."""
+    """Looks up each name of a text in that index, and compares its statement with the text's."""
     word, place = tokens.word, np.arange(len(tokens.word))
     at = np.flatnonzero(tokens.kind == NAME)
     rows, known, ways = _nearest(memory["library_keys"], tokens, at)

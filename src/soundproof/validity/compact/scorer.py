@@ -68,7 +68,7 @@ class CompactScorer:
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    """Raises `ValueError` for a file that is not a whole archive of plain arrays."""
+    """Reads a `.npz` file, and raises `ValueError` unless it is a whole archive of plain arrays."""
     try:
         with path.open("rb") as stream, np.load(stream, allow_pickle=False) as archive:
             return dict(archive)

@@ -23,7 +23,7 @@ def find_hardware() -> Hardware:
 
 
 def read_model(folder: Path, hardware: Hardware) -> Any:
-    """From disk alone, with no pickle and none of the folder's code."""
+    """Loads a language model from `folder`, without the network, pickles or any code in that folder."""
     safely = {"local_files_only": True, "use_safetensors": True, "trust_remote_code": False}
     model, report = AutoModelForCausalLM.from_pretrained(
         folder, dtype=hardware.dtype, output_loading_info=True, **safely
@@ -56,7 +56,7 @@ class YesOrNo:
 
 @contextmanager
 def out_of_memory(instead: Exception) -> Iterator[None]:
-    """Torch has an exception for a full GPU, but only a message for a failed allocation on the CPU."""
+    """Raises `instead` when torch runs out of memory, which on a CPU only its error's message shows."""
     try:
         yield
     except (MemoryError, torch.OutOfMemoryError):

@@ -14,7 +14,7 @@ _CHARACTERS_A_TOKEN = 32
 
 
 class PromptTemplate(BaseModel):
-    """Saved with the weights, so that a model keeps the question that it was trained on."""
+    """The text around a file. It is saved with the weights, so a model keeps the question it learned."""
 
     max_tokens: int
     start: tuple[int, ...]
@@ -25,6 +25,8 @@ class PromptTemplate(BaseModel):
 
 
 class ClassifierPrompt:
+    """Turns a Lean file into the tokens that the language model reads."""
+
     def __init__(self, folder: Path) -> None:
         self.wording = wording = PromptTemplate.model_validate_json((folder / _FILE).read_bytes())
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))

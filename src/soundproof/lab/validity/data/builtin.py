@@ -30,6 +30,7 @@ _TWIN_WORDS = re.compile(
 
 
 def starter_source() -> SeedSource:
+    """The starter set's valid and wrong attempts, as seeds."""
     attempts = [*starter.valid_attempts(), *starter.wrong_attempts()]
     seeds = [Seed(attempt.proof, "starter", most_variants=_STARTER_VARIANTS) for attempt in attempts]
     digest = hashlib.sha256("\0".join(seed.lean for seed in seeds).encode()).hexdigest()
@@ -37,7 +38,7 @@ def starter_source() -> SeedSource:
 
 
 def init_source(project: Project, seed: int) -> SeedSource:
-    """One theorem of each family of twins: those with one short name, or one statement but for types."""
+    """Short theorems of `Init` as seeds. Of those that share a short name or a statement, one is kept."""
     built = [name for name in _MODULES if project.find_module(tuple(name.split(".")))]
     texts = [each.source.read_text(encoding="utf-8") for each in find_modules(project, built) if each.source]
     if not texts:

@@ -14,6 +14,8 @@ from soundproof.lab.validity.rows import LabelledFile
 
 @dataclass
 class Dataset:
+    """The rows made so far, with counts of what was dropped or got no label."""
+
     rows: list[LabelledFile] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
     unlabelled: Counter[str] = field(default_factory=Counter)

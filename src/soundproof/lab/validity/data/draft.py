@@ -1,4 +1,4 @@
-"""A Lean file cut around its last theorem's proof, and the two ways in which edits are written."""
+"""A Lean file cut around its last theorem's proof, and helpers for writing edits of that proof."""
 
 from __future__ import annotations
 
@@ -70,6 +70,7 @@ def rewriting(*rules: tuple[str, str]) -> Edit:
 
 
 def word(pattern: str) -> str:
+    """A regular expression that matches `pattern` as a whole Lean word."""
     return rf"(?<![\w'.])(?:{pattern})(?![\w'?!.])"
 
 

@@ -1,4 +1,4 @@
-"""From one seed to its rows: itself, then edits of it that keep the two classes level."""
+"""Makes rows from one seed: the seed itself, then edited copies that balance valid and invalid."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TRIES_PER_ROW = 4
 
 @dataclass
 class SeedRows:
-    """What came of a seed. `label` is Lean's on the seed itself."""
+    """The rows made from one seed. `label` is what Lean said of the seed itself."""
 
     seed: Seed
     label: Compiled
@@ -29,7 +29,7 @@ class SeedRows:
 def grow(
     seed: Seed, variants: int, mutations: dict[str, Edit], label: Callable[[str], Compiled], random: Random
 ) -> SeedRows:
-    """An invalid seed gets one harmless variant at most, since a mutant of it would teach nothing."""
+    """Labels a seed and up to `variants` edited copies. An invalid seed gets one harmless edit at most."""
     if seed.readings:
         files = (seed.lean, *seed.readings)
         seed = replace(seed, lean=next((lean for lean in files if label(lean).valid), seed.lean))

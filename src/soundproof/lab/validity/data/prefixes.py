@@ -14,7 +14,7 @@ from soundproof.lab.validity.rows import LabelledFile
 
 
 def prefix_tasks(rows: Iterable[LabelledFile], labels: LabelCache, seed: int) -> Iterator[Task]:
-    """One for each theorem with a proof of several steps. Lean confirms that the start has no error."""
+    """Makes one task for each theorem with a proof of several steps, if Lean finds no error in its start."""
     done = set()
     for row in rows:
         draft = (

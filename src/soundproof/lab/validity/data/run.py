@@ -42,6 +42,8 @@ _AHEAD = 8
 
 @dataclass(frozen=True)
 class DataPlan:
+    """How many rows to make, how many edited copies of each proof, and with which random seed."""
+
     rows: int | None = None
     variants: int = 7
     seed: int = 0

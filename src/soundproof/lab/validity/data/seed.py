@@ -1,4 +1,4 @@
-"""A Lean file that rows grow from."""
+"""Seeds, which are the Lean files that are labelled and edited to make rows."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from soundproof.lab.validity.rows import LabelledFile, LibraryDeclaration
 
 @dataclass(frozen=True)
 class Seed:
+    """One Lean file to label and edit, with where it came from."""
+
     lean: str
     source: str
     must_compile: bool = False

@@ -28,6 +28,8 @@ from soundproof.validity.files import whole_files
 
 
 class StatementPool(NamedTuple):
+    """A public dataset of statements on the Hugging Face Hub, at a fixed revision."""
+
     name: str
     revision: str
 
@@ -55,7 +57,7 @@ class _Sampled(Origin):
 
 
 def read_source(given: str, project: Project, seed: int = 0, sample: int | None = None) -> SeedSource:
-    """`sample` bounds the rows taken from a table of statements."""
+    """Reads the seeds of the source that a user named. At most `sample` rows of a statement pool are taken."""
     path = Path(given)
     if given in ("init", "starter") and not path.is_file():
         return init_source(project, seed) if given == "init" else starter_source()

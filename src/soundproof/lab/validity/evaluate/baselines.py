@@ -1,4 +1,4 @@
-"""What a model has to beat. Each is fitted on one set of rows and tuned on another, as the model is."""
+"""Simple predictors that a model must beat. Like the model, each is fitted and tuned on separate rows."""
 
 from __future__ import annotations
 
@@ -27,6 +27,8 @@ class LabelledTexts:
 
 @dataclass(frozen=True)
 class Prediction:
+    """A predictor's probability for each tested row, and the threshold from which it says valid."""
+
     probabilities: Floats
     threshold: float
 

@@ -21,7 +21,7 @@ Figure = Callable[[Floats], Floats]
 
 
 def macro_f1(valid: Flags, said: Flags) -> Figure:
-    """Undefined on one class, where it would be 0.5 or 1 by convention alone."""
+    """The mean F1 of the two classes. It is undefined when the rows hold only one class."""
     cells = np.stack([valid & said, ~valid & ~said, valid & ~said, ~valid & said], axis=1).astype(float)
 
     def figure(weights: Floats) -> Floats:
@@ -39,7 +39,7 @@ def rescaled(f1: Figure) -> Figure:
 
 
 def difference(one: Figure, other: Figure) -> Figure:
-    """Paired, since both see the same resample."""
+    """One figure minus another, both taken on the same resample."""
     return lambda weights: one(weights) - other(weights)
 
 

@@ -20,7 +20,7 @@ _FEWEST_IN_A_BIN = 5
 
 
 def plot(found: Evaluation, path: Path) -> None:
-    """The path's suffix picks the format."""
+    """Draws an evaluation into `path`, whose suffix picks the format."""
     figure = Figure(figsize=(10.5, 5.2), layout="constrained")
     grid = figure.add_gridspec(2, 2, height_ratios=(4, 1))
     _roc(figure.add_subplot(grid[:, 0]), found)

@@ -34,6 +34,8 @@ class GroupFigures:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The figures of a model and its baselines, over all tested rows and for groups of them."""
+
     overall: GroupFigures
     by_source: dict[str, GroupFigures]
     by_mutation: dict[str, GroupFigures]

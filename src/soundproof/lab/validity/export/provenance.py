@@ -31,7 +31,7 @@ class ExportProvenance(BaseModel, frozen=True):
 
 
 def hash_files(folder: Path) -> dict[str, str]:
-    """Everything that is served. A virtual environment or a log beside it does not count."""
+    """Hashes every file that an export serves. A virtual environment or a log beside them is left out."""
     paths = [
         folder / SCRIPT,
         folder / REQUIREMENTS,

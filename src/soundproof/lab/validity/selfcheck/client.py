@@ -1,4 +1,4 @@
-"""The task's client: blocking connections, which cost less CPU than the server that they share it with."""
+"""The self-check's HTTP client. Blocking connections leave most of the CPU to the server under test."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ LOOPBACK = "127.0.0.1"
 
 @dataclass(frozen=True)
 class CheckResult:
+    """How one request went. `fault` says what was wrong with the answer, if anything."""
+
     fault: str | None = None
     late: bool = False
 

@@ -1,4 +1,4 @@
-"""The gates, in order. Files are checked first, and code that fails those checks is not run."""
+"""Runs the self-check's tests in order. An export whose files fail their tests is not started."""
 
 from __future__ import annotations
 

@@ -30,6 +30,8 @@ class LoadTarget:
 
 
 class Gate(BaseModel, frozen=True):
+    """The result of one of the self-check's tests, all of which must pass."""
+
     name: str
     status: Literal["pass", "fail", "not run"]
     detail: str = ""

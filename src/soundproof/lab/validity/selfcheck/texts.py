@@ -15,7 +15,7 @@ _HEADER = "import Mathlib\nimport Aesop\n\nset_option maxHeartbeats 400000\n\n"
 
 
 def distinct_texts(count: int, data: Path | None) -> list[str]:
-    """From the `lean` column of `data` or, without it, made of starter proofs. Too few are numbered."""
+    """Gives `count` different files from `data` or from the starter set, numbering copies if it runs out."""
     found: dict[str, None] = {}
     for text in _read(data) if data else _starter_files():
         found[text] = None

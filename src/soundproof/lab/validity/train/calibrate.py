@@ -8,7 +8,7 @@ from soundproof.validity.model import Floats, calibrated
 
 
 def calibrate(scores: Floats, valid: NDArray[np.bool_]) -> tuple[PlattScaling, float]:
-    """Platt's sigmoid, and the threshold on its probability with the best macro F1."""
+    """Fits a sigmoid from scores to probabilities, and picks the threshold with the best macro F1."""
     from scipy.optimize import minimize
     from scipy.special import expit
 

@@ -17,7 +17,7 @@ _VOCABULARY = 600
 
 
 class Corpus:
-    """Tokens of all rows lie end to end; `spans[i]` is row i's share."""
+    """The features of all training rows. Their tokens lie end to end, and `spans[i]` selects row i's."""
 
     def __init__(self, rows: Sequence[LabelledFile], job: TrainingJob) -> None:
         self.valid = np.array([row.valid for row in rows])

@@ -26,6 +26,7 @@ _DEPTH = 6
 
 
 def fit(rows: Sequence[LabelledFile], folder: Path, job: TrainingJob) -> dict[str, Any]:
+    """Trains the model, writes its weights into `folder`, and describes its architecture for the card."""
     # The products are small: on a busy machine, threads would spend their time waiting for each other.
     with threadpool_limits(1):
         corpus = Corpus(rows, job)

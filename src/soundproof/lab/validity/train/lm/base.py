@@ -25,7 +25,7 @@ class PretrainedModel(NamedTuple):
 
 
 def find_base(options: LoraOptions, hardware: Hardware, resumed: str | None) -> PretrainedModel:
-    """`resumed` is the revision that a checkpoint started from, which a branch may since have left."""
+    """Finds or downloads the model to fine-tune. A resumed run passes its checkpoint's revision."""
     name, folder = options.base, Path(options.base).expanduser()
     if folder.is_dir():
         if options.revision:

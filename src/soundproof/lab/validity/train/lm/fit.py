@@ -54,6 +54,7 @@ class _Stage:
 
 
 def fit(rows: Sequence[LabelledFile], folder: Path, job: TrainingJob) -> dict[str, Any]:
+    """Fine-tunes the model, writes its weights into `folder`, and describes its architecture for the card."""
     options, hardware = LoraOptions.read(job.options), find_hardware()
     checkpoint = AdapterCheckpoint(job.checkpoint)
     job.progress("loading the base", 0, 1)

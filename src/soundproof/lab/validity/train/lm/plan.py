@@ -1,4 +1,4 @@
-"""Every step of a run, fixed by its seed, so that a step's number is all that resuming needs of it."""
+"""Plans all training steps from the seed, so that a run can resume from a step's number alone."""
 
 import random
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class TrainingStep(NamedTuple):
 
 
 def plan(lengths: Sequence[int], budget: int, epochs: int, seed: int) -> list[TrainingStep]:
-    """A batch holds at most `budget` tokens with its padding, or one row that is longer."""
+    """Lists the steps. A batch holds at most `budget` tokens with its padding, or one longer row."""
     chance = random.Random(seed)
     batches = [batch for _ in range(epochs) for batch in _epoch(lengths, budget, chance)]
     total, warm = len(batches), int(_WARM_UP * len(batches))
