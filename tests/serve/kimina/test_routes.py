@@ -86,6 +86,12 @@ def test_strict_leaves_a_sorry_a_sorry(strict):
     assert [each["data"] for each in result["messages"]] == ["declaration uses 'sorry'"]
 
 
+def test_a_statement_may_be_unfinished(strict):
+    code = "theorem a : True := by simp\nabbrev answer : Nat := sorry\ntheorem t : answer = sorry := by sorry"
+    result = check(strict, code)
+    assert not errors(result) and len(result["response"]["sorries"]) == 3
+
+
 def test_tasks_and_snippets_share_a_judge(engine, strict):
     for _ in range(2):
         assert check(strict, GOOD)["response"] == {"env": 0}

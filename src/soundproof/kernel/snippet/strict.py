@@ -58,7 +58,7 @@ class SnippetStatements:
 
 
 def receive_statements(child: Process, limits: Limits) -> SnippetStatements:
-    """Reads the first pass. Each step only adds to it, so code that runs later cannot withdraw a statement."""
+    """Reads the first pass. Each step only adds to it, so later code cannot withdraw a statement."""
     found, room = SnippetStatements(), limits.handover_mb * MB
     while True:
         frame, records = child.receive(limits.handover_mb), child.receive(limits.handover_mb)
@@ -80,7 +80,8 @@ def with_findings(
     errors = [(each.text, each.pos, each.endPos) for each in statements.refused]
     for each in findings:
         # A `sorry` with a goal already keeps the file from being valid, and clients tell it from an error.
-        if each.reason != "sorry" or not transcript.sorries:
+        # Lean makes each `sorry` a unique term, so a statement that holds one may differ between the passes.
+        if each.reason not in ("sorry", "statement_mismatch") or not transcript.sorries:
             message = _EXAMPLE.sub("example", _FILE_ROOT.sub("", each.message))
             errors.append((message, *statements.place(each.declaration)))
     added = (ReplMessage.error(*each) for each in errors[:_MAX_MESSAGES])

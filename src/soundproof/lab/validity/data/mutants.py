@@ -21,7 +21,7 @@ _OPPOSITES += ",true false,comm assoc,eq ne,take drop,mp mpr,inl inr,fst snd"
 
 
 class Mutator:
-    """Makes the edits that may break a proof. Wrong lemmas and steps come from `drafts`, to look plausible."""
+    """Makes the edits that may break a proof. It borrows plausible lemmas and steps from `drafts`."""
 
     def __init__(self, drafts: Iterable[EditableFile]) -> None:
         proofs = [mask(draft.proof, keep_literals=True) for draft in drafts]

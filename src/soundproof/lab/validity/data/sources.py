@@ -57,7 +57,7 @@ class _Sampled(Origin):
 
 
 def read_source(given: str, project: Project, seed: int = 0, sample: int | None = None) -> SeedSource:
-    """Reads the seeds of the source that a user named. At most `sample` rows of a statement pool are taken."""
+    """Reads the seeds of a source that a user named. `sample` bounds the rows of a statement pool."""
     path = Path(given)
     if given in ("init", "starter") and not path.is_file():
         return init_source(project, seed) if given == "init" else starter_source()
