@@ -38,22 +38,33 @@ def serve(
         str | None,
         typer.Argument(
             metavar="[TASKS]",
-            help="A task file, or a built-in set: `starter`, `olympiad`. Kimina's routes need none.",
+            help="Name a task file, or the built-in `starter` or `olympiad`. Kimina's routes need none.",
         ),
     ] = None,
-    host: Annotated[str, typer.Option(help="Any but loopback needs a token, or --no-auth.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
+    host: Annotated[
+        str, typer.Option(help="Listen on this address. Any but loopback needs a token, or --no-auth.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Listen on this port; 0 picks a free one.")
+    ] = 8080,
     token: Annotated[
-        str | None, typer.Option(envvar="SOUNDPROOF_TOKEN", help="What clients must send as their API key.")
+        str | None,
+        typer.Option(envvar="SOUNDPROOF_TOKEN", help="Require clients to send this as their API key."),
     ] = None,
     no_auth: Annotated[bool, typer.Option("--no-auth", help="Serve other machines without a token.")] = False,
-    max_queue: Annotated[int, _option(metavar="N", help="Attempts that may wait.")] = _DEFAULT.max_queue,
-    max_episodes: Annotated[int, _option(metavar="N", help="Open episodes.")] = _DEFAULT.max_episodes,
-    max_body_mb: Annotated[float, _option(metavar="MB", help="Of a request.")] = _DEFAULT.max_body_mb,
+    max_queue: Annotated[int, _option(metavar="N", help="Let this many attempts wait.")] = _DEFAULT.max_queue,
+    max_episodes: Annotated[
+        int, _option(metavar="N", help="Keep at most this many episodes open.")
+    ] = _DEFAULT.max_episodes,
+    max_body_mb: Annotated[
+        float, _option(metavar="MB", help="Refuse a request that is larger than this.")
+    ] = _DEFAULT.max_body_mb,
     idle_timeout: Annotated[
-        float, _option(metavar="SECONDS", help="Until an unused episode is dropped.")
+        float, _option(metavar="SECONDS", help="Drop an episode that is unused for this long.")
     ] = _DEFAULT.idle_timeout,
-    drain: Annotated[int, _option(metavar="SECONDS", min=0, help="To finish requests after SIGTERM.")] = 30,
+    drain: Annotated[
+        int, _option(metavar="SECONDS", min=0, help="Give requests this long to finish after SIGTERM.")
+    ] = 30,
     kimina_strict: Annotated[
         bool,
         typer.Option(
