@@ -187,7 +187,7 @@ def test_the_first_pass_runs_no_code_with_side_effects(engine):
     """Each of these fails if it has run before in this process's folder."""
 
     def once(name):
-        check = f'if ← System.FilePath.pathExists "{name}" then throw (.userError "twice")'
+        check = f'if let .ok _ ← (IO.FS.readFile "{name}").toBaseIO then throw (.userError "twice")'
         return f'(do (do {check}); IO.FS.writeFile "{name}" "" : IO Unit)'
 
     code = f"""{LEAN}
