@@ -15,7 +15,8 @@ from soundproof.credit.search import Claim, Matcher, harvest, harvest_pieces, ke
 from soundproof.credit.settings import PartialCredit
 from soundproof.kernel.challenge import Challenge, Challenges
 from soundproof.kernel.judge import Accepted
-from soundproof.kernel.trial import Outcome, Trial
+from soundproof.kernel.outcome import Failed
+from soundproof.kernel.trial import Trial
 from soundproof.lean.pool import Warm
 from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.sandbox import MB
@@ -49,7 +50,7 @@ class Appraiser:
         self._baselines: LRUCache[str, Baseline] = LRUCache(64 * MB, lambda each: len(each.negations) + 1024)
         self._lock = threading.Lock()
 
-    def __call__(self, trial: Trial, challenge: Challenge, strict: Outcome) -> Outcome:
+    def __call__(self, trial: Trial, challenge: Challenge, strict: Failed) -> Failed:
         """Returns `strict` with what the attempt has earned. Raises `Died` if a worker is lost."""
         with self._lock:
             self._challenges = challenges = self._challenges or Challenges(trial.pool)
@@ -87,7 +88,7 @@ class Appraiser:
                 self._baselines[key] = found
         return found
 
-    def _outcome(self, search: "CreditSearch", strict: Outcome) -> Outcome:
+    def _outcome(self, search: "CreditSearch", strict: Failed) -> Failed:
         if search.is_whole and strict.reason in _RESTATED:
             message = "the challenge's statement follows from the attempt's own version of it"
             return replace(strict, reason=Reason.EQUIVALENT, message=message, reward=1)

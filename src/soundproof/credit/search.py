@@ -13,7 +13,8 @@ from soundproof.core.submission import BadSubmission
 from soundproof.core.task import Limits
 from soundproof.kernel.challenge import Challenge
 from soundproof.kernel.modules import library_headers, read_modules
-from soundproof.kernel.trial import Outcome, Trial
+from soundproof.kernel.outcome import Failed
+from soundproof.kernel.trial import Trial
 from soundproof.lean.process import Died, Process
 from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.sandbox import MB
@@ -35,7 +36,7 @@ def keeping_what_is_done() -> Iterator[None]:
             raise
 
 
-def texts_of(trial: Trial, strict: Outcome) -> tuple[Header | None, list[str]]:
+def texts_of(trial: Trial, strict: Failed) -> tuple[Header | None, list[str]]:
     """Returns the attempt's own header, and each way to read the rest, that of `strict` first."""
     try:
         modules = read_modules(trial.proof, trial.files) if trial.files else []

@@ -6,16 +6,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 
+from soundproof.core.reason import Reason
 from soundproof.core.submission import BadSubmission, check_files
 from soundproof.core.task import Attempt, Limits, Task
 from soundproof.core.verdict import Verdict
 from soundproof.kernel.challenge import BrokenTask, Challenge, Challenges
 from soundproof.kernel.episode import Episodes
 from soundproof.kernel.modules import Cores
+from soundproof.kernel.outcome import Failed, Outcome, Proved
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.snippet.checker import SnippetChecker
 from soundproof.kernel.snippet.transcript import Checked
-from soundproof.kernel.trial import Outcome, Trial
+from soundproof.kernel.trial import Trial
 from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.lean import disk
 from soundproof.lean.build import worker_program
@@ -28,10 +30,10 @@ from soundproof.lean.sandbox import MB, Mode
 from soundproof.lean.selftest import choose_mode
 
 # A term can hold its own position, as `panic!` does, and a command that is taken over may have moved.
-_MOVED = ("statement_mismatch", "definition_mismatch")
+_MOVED = (Reason.STATEMENT_MISMATCH, Reason.DEFINITION_MISMATCH)
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
-Appraise = Callable[[Trial, Challenge, Outcome], Outcome]
+Appraise = Callable[[Trial, Challenge, Failed], Failed]
 
 _log = logging.getLogger("soundproof")
 
@@ -90,12 +92,10 @@ class KernelGrader:
         with trial.timing("total"), self._cores.own(), kept as trial.episode:
             outcome = self._with_room(trial, appraise)
         observe(outcome)
-        if outcome.reason is None:
+        if isinstance(outcome, Proved):
             verdict = Verdict.accepted(attempt)
-        elif outcome.reason in ("broken_task", "grader_fault", "disputed", "disk_full"):
-            verdict = Verdict.error(attempt, outcome.reason, outcome.message)
         else:
-            verdict = Verdict.rejected(attempt, outcome.reason, outcome.message)
+            verdict = Verdict.failed(attempt, outcome.reason, outcome.message)
             if outcome.reward:
                 status = "accepted" if outcome.reward == 1 else "partial"
                 paid = {"status": status, "reward": float(outcome.reward), "milestones": outcome.milestones}
@@ -143,7 +143,7 @@ class KernelGrader:
         try:
             disk.require_room()
             outcome = self._with_retries(trial, appraise)
-            if outcome.reason:
+            if isinstance(outcome, Failed):
                 said = " ".join([outcome.message, *(each.text for each in outcome.diagnostics)])
                 if trial.episode and disk.is_blamed(said):
                     trial.episode.start_afresh()  # Its prover holds both files and the failure.
@@ -151,17 +151,17 @@ class KernelGrader:
         except disk.DiskFull as error:
             if trial.episode:
                 trial.episode.start_afresh()
-            return Outcome("disk_full", str(error))
+            return Failed(Reason.DISK_FULL, str(error))
         return outcome
 
     def _with_retries(self, trial: Trial, appraise: Appraise | None) -> Outcome:
         if len(trial.proof.encode(errors="replace")) > trial.limits.attempt_mb * MB:
-            return Outcome("resource_limit", f"the attempt is longer than {trial.limits.attempt_mb} MB")
+            return Failed(Reason.RESOURCE_LIMIT, f"the attempt is longer than {trial.limits.attempt_mb} MB")
         if trial.files:
             try:
                 check_files(trial.proof, trial.files, trial.limits)
             except BadSubmission as error:
-                return Outcome(error.reason, error.message)
+                return Failed(Reason(error.reason), error.message)
         challenge: Challenge | None = None
 
         def work() -> Outcome:
@@ -181,27 +181,27 @@ class KernelGrader:
                 work, trial.cancelled, lambda: bool(challenge and self._known_good_passes(trial, challenge))
             )
         except BrokenTask as error:
-            return Outcome("broken_task", str(error))
+            return Failed(Reason.BROKEN_TASK, str(error))
         except JobCrashed as death:
-            return Outcome("aborted", f"the process checking this attempt {death}")
+            return Failed(Reason.ABORTED, f"the process checking this attempt {death}")
         except WorkerLost as error:
-            return Outcome("grader_fault", str(error))
+            return Failed(Reason.GRADER_FAULT, str(error))
 
     def _try(self, trial: Trial, challenge: Challenge, appraise: Appraise | None) -> Outcome:
         with ExitStack() as held:
             outcome = trial.run(challenge, held if appraise else None)
-            doubtful = outcome.reason in _MOVED if outcome.reason else trial.for_reward
+            doubtful = outcome.reason in _MOVED if isinstance(outcome, Failed) else trial.for_reward
             if doubtful and trial.episode and trial.episode.reused:
                 trial.episode.start_afresh()
                 outcome = trial.run(challenge)
-            if outcome.reason and appraise:
+            if isinstance(outcome, Failed) and appraise:
                 with trial.timing("credit"):
                     return appraise(trial, challenge, outcome)
-        return self._confirmed(trial, challenge, outcome)
+        return self._confirmed(trial, challenge, outcome) if isinstance(outcome, Proved) else outcome
 
-    def _confirmed(self, trial: Trial, challenge: Challenge, outcome: Outcome) -> Outcome:
+    def _confirmed(self, trial: Trial, challenge: Challenge, outcome: Proved) -> Outcome:
         """When two checkers differ, one has a bug, so the proof gets no reward either way."""
-        if outcome.reason or not self._second_opinion:
+        if not self._second_opinion:
             return outcome
         root = trial.proof
         if outcome.header:
@@ -218,7 +218,7 @@ class KernelGrader:
         _log.error(
             "DISAGREEMENT on task %r: Comparator refuses what we accept.\n%s", trial.task.id, objection
         )
-        return Outcome("disputed", "the kernel grader accepts this proof and Comparator refuses it")
+        return Failed(Reason.DISPUTED, "the kernel grader accepts this proof and Comparator refuses it")
 
     def _known_good_passes(self, trial: Trial, challenge: Challenge) -> bool:
         source = f"{spell_header(challenge.start.header)}\n{_KNOWN_GOOD}sorry"
@@ -229,7 +229,7 @@ class KernelGrader:
         good.episode = None
 
         def work() -> bool:
-            return good.run(self._challenges.get(task, good.limits, good.cancelled)).reason is None
+            return isinstance(good.run(self._challenges.get(task, good.limits, good.cancelled)), Proved)
 
         try:
             return self.runner.retry(work, good.cancelled)

@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import IO
 
 from soundproof.core.reason import Reason
 from soundproof.core.submission import BadSubmission
 from soundproof.core.task import Limits, Task
-from soundproof.core.verdict import Diagnostic, Earned
 from soundproof.kernel import imports
 from soundproof.kernel.challenge import BrokenTask, Challenge
 from soundproof.kernel.episode import Episode
-from soundproof.kernel.judge import Accepted, Ruling, decide
+from soundproof.kernel.judge import Accepted, HandOver, Ruling, decide
 from soundproof.kernel.modules import Builder, Built, Cores, Module, library_headers, read_modules
+from soundproof.kernel.outcome import Failed, Outcome, Proved
 from soundproof.lean import priming
 from soundproof.lean.parent import ImportFailed
 from soundproof.lean.pool import Pool, Start, Warm
@@ -42,25 +41,9 @@ _JUDGE_GRACE_SECONDS = 10
 _EXPLAINED_BY = {Reason.SORRY: "sorry", Reason.MISSING_THEOREM: "must be named"}
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """No `reason` means accepted."""
-
-    reason: str | None
-    message: str = ""
-    diagnostics: tuple[Diagnostic, ...] = ()
-    text: str = ""
-    """The reading that was compiled, without its header."""
-    header: Header | None = None
-    reward: float = 0
-    """What partial credit pays, when there is a `reason`."""
-    milestones: tuple[Earned, ...] = ()
-    warnings: tuple[str, ...] = ()
-
-
 @dataclass
 class Trial:
-    """One attempt at one task."""
+    """One attempt at one task, with the limits and the warm parents that it is checked under."""
 
     pool: Pool
     project: Project
@@ -82,6 +65,7 @@ class Trial:
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
+        """Adds the time that a block takes to the seconds reported for `stage`."""
         started = time.monotonic()
         try:
             yield
@@ -89,7 +73,7 @@ class Trial:
             self.timings[stage] = round(self.timings.get(stage, 0) + time.monotonic() - started, 4)
 
     def run(self, challenge: Challenge, held: ExitStack | None = None) -> Outcome:
-        """Raises `Died` if a worker is lost, and may then be called again.
+        """Grades the attempt strictly. Raises `Died` if a worker is lost, and may then be called again.
 
         With `held`, the prover lasts until that is closed, for `take_prover`.
         """
@@ -100,13 +84,13 @@ class Trial:
                     return self._run_modules(leases, challenge, modules)
                 return self._run_single(leases, challenge, keep_prover=bool(held))
         except BadSubmission as error:
-            return Outcome(error.reason, error.message)
+            return Failed(Reason(error.reason), error.message)
         except imports.ForbiddenImport as error:
-            return Outcome("forbidden_import", str(error))
+            return Failed(Reason.FORBIDDEN_IMPORT, str(error))
         except _AttemptImports as error:
-            return Outcome("compile_error", f"the attempt's imports do not go with the task: {error}")
+            return Failed(Reason.COMPILE_ERROR, f"the attempt's imports do not go with the task: {error}")
         except OverLimit as error:
-            return Outcome("resource_limit", f"the attempt {error}")
+            return Failed(Reason.RESOURCE_LIMIT, f"the attempt {error}")
 
     def take_prover(self) -> Process | None:
         """Returns the prover that `run` has kept, if any, under fresh limits."""
@@ -119,7 +103,7 @@ class Trial:
     def parents(
         self, leases: ExitStack, challenge: Challenge, own: Header | None
     ) -> tuple[Warm, Warm] | None:
-        """Those of the provers and the judges for a text with the header `own`, unless that is refused."""
+        """The provers' and the judges' parents for a text with the header `own`, unless that is refused."""
         try:
             header = self._header(challenge, self.task, own)
             judges = self.lease_judges(leases, challenge, header)
@@ -131,9 +115,9 @@ class Trial:
         self,
         challenge: Challenge,
         judges: Warm,
-        hand_over: bytes | IO[bytes],
+        hand_over: HandOver,
         claim: str | None = None,
-        accepted: bytes | IO[bytes] = b"",
+        accepted: HandOver = b"",
     ) -> Ruling:
         """The judge's answer on the whole challenge, or on its theorem `claim` alone."""
         limits = self.limits.model_copy(update={"timeout": self.limits.timeout + _JUDGE_GRACE_SECONDS})
@@ -163,8 +147,8 @@ class Trial:
                             prover.pause()
                             self._prover = prover
                             leases.enter_context(forked.pop_all())
-            outcome = self._judge_again(challenge, report, hand_over, judges, header)
-            if outcome.reason != "kernel_rejected":
+            outcome = self._judge(challenge, report, hand_over, judges, header)
+            if isinstance(outcome, Proved) or outcome.reason is not Reason.KERNEL_REJECTED:
                 break
         return replace(outcome, text=text, header=header)
 
@@ -202,19 +186,20 @@ class Trial:
             }
             warm = {each: self.lease(leases, challenge, each, each.header) for each in set(starts.values())}
         parents = {module: warm[start] for module, start in starts.items()}
-        wanted = (*challenge.theorems, *self.task.definition_names)
         built = self.episode.modules(self.limits) if self.episode else leases.enter_context(closing(Built()))
         with tempfile.TemporaryFile() as hand_over:
             with self.timing("prover"):
                 builder = partial(Builder, self.pool, self.cores, self.limits, self.cancelled)
-                report = builder(parents, wanted, challenge.start.context, hand_over, built).build()
-            return self._judge_again(challenge, report, hand_over, judges, headers[modules[-1]])
+                report = builder(
+                    parents, challenge.targets, challenge.start.context, hand_over, built
+                ).build()
+            return self._judge(challenge, report, hand_over, judges, headers[modules[-1]])
 
     def _header(self, challenge: Challenge, task: Task, own: Header | None) -> Header:
         return imports.attempt_header(task, challenge.start.header, challenge.modules, own, self.project)
 
     def lease(self, leases: ExitStack, challenge: Challenge, start: Start, header: Header) -> Warm:
-        """A parent that is needed because the attempt has `header`."""
+        """Holds a parent until `leases` closes. If it cannot start, the author of `header` is at fault."""
         guest = header != challenge.start.header
         try:
             return leases.enter_context(self.pool.lease(start, challenge.limits, self.cancelled, guest))
@@ -245,38 +230,27 @@ class Trial:
                     raise imports.ForbiddenImport(min(clashes))
         return judges
 
-    def _judge_again(
-        self, challenge: Challenge, report: Report, hand_over: bytes | IO[bytes], judges: Warm, header: Header
+    def _judge(
+        self, challenge: Challenge, report: Report, hand_over: HandOver, judges: Warm, header: Header
     ) -> Outcome:
-        """As `judge`, but for feedback the kernel is spared what it has accepted in this episode."""
-        if not self.episode or self.for_reward:
-            return self.judge(challenge, report, hand_over, judges)
-        outcome = self.judge(challenge, report, hand_over, judges, self.episode.accepted(header))
-        if outcome.reason is None:
-            self.episode.accept(header, hand_over)
-        return outcome
-
-    def judge(
-        self,
-        challenge: Challenge,
-        report: Report,
-        hand_over: bytes | IO[bytes],
-        judges: Warm,
-        accepted: bytes | IO[bytes] = b"",
-    ) -> Outcome:
+        """Believes a prover that says it failed, and asks the judge about any other."""
         diagnostics = report.diagnostics
         if report.failure:
-            reason = "kernel_rejected" if report.failure == "hand_over" else "compile_error"
-            errors = [each for each in diagnostics if each.severity == "error"]
-            return Outcome(reason, describe(errors[:3]), diagnostics)
+            reason = Reason.KERNEL_REJECTED if report.failure == "hand_over" else Reason.COMPILE_ERROR
+            return Failed(reason, describe(report.errors()[:3]), diagnostics=diagnostics)
+        # For feedback, the kernel is spared what it has accepted in this episode.
+        episode = None if self.for_reward else self.episode
         with self.timing("judge"):
-            ruling = self.rule(challenge, judges, hand_over, accepted=accepted)
+            ruling = self.rule(
+                challenge, judges, hand_over, accepted=episode.accepted(header) if episode else b""
+            )
         if isinstance(ruling, Accepted):
-            return Outcome(None, "", diagnostics)
-        message = ruling.message
-        if word := _EXPLAINED_BY.get(ruling.reason):
-            message = f"{message}\n{describe([d for d in diagnostics if word in d.text][:6])}".strip()
-        return Outcome(ruling.reason, message, diagnostics)
+            if episode:
+                episode.accept(header, hand_over)
+            return Proved(ruling, diagnostics=diagnostics)
+        word = _EXPLAINED_BY.get(ruling.reason)
+        notes = describe([each for each in diagnostics if word and word in each.text][:6])
+        return Failed(ruling.reason, f"{ruling.message}\n{notes}".strip(), diagnostics=diagnostics)
 
 
 class _AttemptImports(Exception):

@@ -17,6 +17,7 @@ from soundproof.engine import Engine, Sandbox
 from soundproof.kernel.challenge import BrokenTask, Challenges
 from soundproof.kernel.grader import KernelGrader
 from soundproof.kernel.modules import Cores
+from soundproof.kernel.outcome import Failed
 from soundproof.kernel.trial import Trial
 from soundproof.lean.parent import spell_header
 from soundproof.lean.process import Died
@@ -113,8 +114,9 @@ class Reader:
         challenge = challenges.get(bare, limits, stopped)
         trial = Trial(pool, grader.project, bare, task.reference or "", limits, stopped, Cores(1), {})
         outcome = trial.run(challenge)
-        if outcome.reason or not outcome.header:
+        if isinstance(outcome, Failed):
             raise Unusable(f"its reference is rejected ({outcome.reason}): {outcome.message}")
+        assert outcome.header  # A reference is one file.
         given = challenge.outline.text[: challenge.outline.end_of(challenge.targets)]
         start = replace(challenge.start, header=outcome.header)
         with (

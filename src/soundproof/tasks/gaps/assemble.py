@@ -11,7 +11,7 @@ from pathlib import Path
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.kernel.grader import KernelGrader
-from soundproof.kernel.trial import Outcome
+from soundproof.kernel.outcome import Outcome
 from soundproof.tasks.gaps.read import MakeEngine, Sketch, engine_maker, kernel_of, read_sketches
 from soundproof.tasks.gaps.splice import Proof, own_commands, splice, with_header
 from soundproof.tasks.gaps.split import Dropped

@@ -8,11 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Task
 from soundproof.engine import Engine
 from soundproof.kernel.challenge import Challenge
 from soundproof.kernel.grader import KernelGrader
-from soundproof.kernel.trial import Outcome, Trial
+from soundproof.kernel.outcome import Failed
+from soundproof.kernel.trial import Trial
 from soundproof.lean.usage import OverLimit
 from soundproof.tasks.gaps.sites import Skeleton, Unusable, find_sites
 from soundproof.tasks.gaps.splice import Proof, splice, with_header
@@ -63,29 +65,29 @@ def _read(engine: Engine, attempt: Attempt) -> Sketch:
     found: list[Sketch] = []
 
     # The grader calls this for a rejected attempt, and again if a worker is lost meanwhile.
-    def examine(trial: Trial, challenge: Challenge, strict: Outcome) -> Outcome:
+    def examine(trial: Trial, challenge: Challenge, strict: Failed) -> Failed:
         try:
             found.append(_examine(attempt, trial, challenge, strict))
         except Unusable as error:
-            return Outcome(error.cause, str(error))
+            found.append(Sketch(attempt, cause=error.cause, detail=str(error)))
         except OverLimit as error:
-            return Outcome("resource_limit", f"the sketch {error}")
+            return Failed(Reason.RESOURCE_LIMIT, f"the sketch {error}")
         except RecursionError:
-            return Outcome("resource_limit", "the statement of a gap is nested too deeply")
+            return Failed(Reason.RESOURCE_LIMIT, "the statement of a gap is nested too deeply")
         return strict
 
     verdict = kernel_of(engine).grade(task, attempt, appraise=examine)
-    if found:
+    if found and verdict.reward is not None:
         return found[0]
     detail = verdict.message if verdict.reason else "it is a whole proof"
     return Sketch(attempt, cause=verdict.reason or "complete", detail=detail, fault=verdict.reward is None)
 
 
-def _examine(attempt: Attempt, trial: Trial, challenge: Challenge, strict: Outcome) -> Sketch:
+def _examine(attempt: Attempt, trial: Trial, challenge: Challenge, strict: Failed) -> Sketch:
     if strict.reason not in ("sorry", "compile_error") or strict.header is None:
         if attempt.files and strict.reason in ("sorry", "compile_error"):
             raise Unusable("several_files", "only a sketch in one file can be split")
-        raise Unusable(strict.reason or "", strict.message)
+        raise Unusable(strict.reason, strict.message)
     # When no reading compiles, the one that the grader reports need not be the one that was meant.
     texts = [strict.text] if strict.reason == "sorry" else trial.readings
     tried: list[Sketch | Unusable] = []
@@ -126,7 +128,7 @@ def _confirm(
     """With each gap assumed as a theorem, the judge must find nothing but `sorry` to object to."""
     text = splice(skeleton, gaps, {gap.name: Proof(f"{gap.theorem} := sorry") for gap in gaps if gap.task})
     outcome = replace(trial, proof=with_header([header], text), files={}).run(challenge)
-    if outcome.reason not in ("sorry", None):
-        raise Unusable(outcome.reason or "", f"with its gaps assumed: {outcome.message}")
-    if outcome.reason and not gaps:
+    if isinstance(outcome, Failed) and outcome.reason is not Reason.SORRY:
+        raise Unusable(outcome.reason, f"with its gaps assumed: {outcome.message}")
+    if isinstance(outcome, Failed) and not gaps:
         raise Unusable("sorry", "its `sorry` is not written out, so it cannot be replaced")

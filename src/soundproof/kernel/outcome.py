@@ -1,0 +1,42 @@
+"""How a try at an attempt ended. Only `Proved` makes an accepted verdict, and it needs the judge's word."""
+
+from dataclasses import dataclass
+from typing import final
+
+from soundproof.core.reason import Reason
+from soundproof.core.verdict import Diagnostic, Earned
+from soundproof.kernel.judge import Accepted
+from soundproof.text.lean import Header
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Evidence:
+    diagnostics: tuple[Diagnostic, ...] = ()
+    warnings: tuple[str, ...] = ()
+    text: str = ""
+    """The file that was compiled for an attempt in one file, without its header."""
+    header: Header | None = None
+    """The header that `text` was compiled under."""
+
+
+@final
+@dataclass(frozen=True)
+class Proved(_Evidence):
+    """The judge has accepted the attempt."""
+
+    ruling: Accepted
+
+
+@final
+@dataclass(frozen=True)
+class Failed(_Evidence):
+    """The attempt is not accepted as it stands. Its `reason` knows whether that is the attempt's fault."""
+
+    reason: Reason
+    message: str
+    reward: float = 0
+    """What partial credit pays."""
+    milestones: tuple[Earned, ...] = ()
+
+
+Outcome = Proved | Failed
