@@ -29,6 +29,11 @@ TASKS = [
         "def answer : Nat := sorry\ntheorem goal (n : Nat) : n + n = answer * n ∧ 0 < answer := sorry",
         definition_names=("answer",),
     ),
+    lean(
+        "commands",
+        "noncomputable section\nopen scoped Nat\nvariable (n : Nat)\n"
+        "def two := 2 theorem goal : two * n = n + n ∧ 0 < two := sorry",
+    ),
 ]
 # A sketch's name, its task, its text, and the cause if it is dropped.
 SOLVABLE = [
@@ -62,6 +67,7 @@ SOLVABLE = [
         "def answer : Nat := 2\n"
         "theorem goal (n : Nat) : n + n = answer * n ∧ 0 < answer := ⟨sorry, by decide⟩",
     ),
+    ("commands", "commands", "refine ⟨Nat.two_mul n, ?_⟩\nunfold two\nsorry"),
     ("said-twice", "pair", "have x : a * 1 = a := sorry\nhave y : a * 1 = a := sorry\nexact ⟨by omega, y⟩"),
 ]
 DROPPED = [

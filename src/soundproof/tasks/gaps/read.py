@@ -118,7 +118,7 @@ def _gaps(trial: Trial, challenge: Challenge, header: Header, text: str) -> tupl
         pool.lease(challenge.start, challenge.limits, cancelled) as warm,
         pool.child(warm, challenge.limits, cancelled) as fork,
     ):
-        stater = Stater(trial.task, challenge.theorems, skeleton, fork)
+        stater = Stater(trial.task, challenge, skeleton, fork)
         return skeleton, tuple(map(stater.state, skeleton.sites))
 
 

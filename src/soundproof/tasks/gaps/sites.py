@@ -11,6 +11,7 @@ from pydantic import Field, NonNegativeInt
 from soundproof.core.task import Value
 from soundproof.lean.process import Died, Process
 from soundproof.tasks.gaps.repair import Repair, repaired
+from soundproof.text.lean.outline import Outline
 
 MAX_SITES = 256
 _MAX_ROUNDS = 200
@@ -51,6 +52,7 @@ class Skeleton:
 
     text: bytes
     sites: tuple[Site, ...]
+    outline: Outline
 
 
 def find_sites(fork: Process, sketch: str) -> Skeleton:
@@ -64,6 +66,9 @@ def find_sites(fork: Process, sketch: str) -> Skeleton:
         try:
             # Pydantic's own parser gives up at a depth that a statement with many hypotheses reaches.
             reply = _Reply.model_validate(json.loads(fork.receive(_MAX_REPORT_MB)))
+            if not reply.repairs:
+                outline = Outline(text.decode(errors="replace"), fork.receive(_MAX_REPORT_MB))
+                _ = outline.commands
         except ValueError:
             raise Died("sent a report that cannot be read") from None
         if reply.repairs:
@@ -74,5 +79,5 @@ def find_sites(fork: Process, sketch: str) -> Skeleton:
             raise Unusable("resource_limit", f"the sketch has more than {MAX_SITES} gaps")
         if any(text[each.start : each.stop] not in (b"sorry", b"admit") for each in reply.sites):
             raise Died("reported a gap where there is none")
-        return Skeleton(text, tuple(sorted(reply.sites, key=lambda each: each.start)))
+        return Skeleton(text, tuple(sorted(reply.sites, key=lambda each: each.start)), outline)
     raise Unusable("compile_error", "the sketch does not compile even with `sorry` for its failed steps")

@@ -63,7 +63,7 @@ def with_header(headers: Iterable[Header | None], text: str) -> str:
 def splice(skeleton: Skeleton, gaps: Sequence[Gap], proofs: Mapping[str, Proof]) -> str:
     """Each proof goes before the first command that uses it. A gap without a proof stays `sorry`."""
     code = skeleton.text.decode(errors="replace")
-    taken = _declared(code)
+    taken = {name[-1] for name in skeleton.outline.declarations if name}
     inserted: dict[int, list[str]] = defaultdict(list)
     by_place: dict[tuple[int, int], list[Gap]] = defaultdict(list)
     placed = set()

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from soundproof.core.task import Task, Value
+from soundproof.kernel.challenge import Challenge
 from soundproof.lean.process import Process
 from soundproof.tasks.gaps.sites import Site, Skeleton, Unusable
-from soundproof.tasks.validate.outline import Outline
 from soundproof.text.lean import parse_name
 from soundproof.text.lean.header import header_end
 from soundproof.text.lean.lexer import Name, mask, normalise, show_name
-from soundproof.text.lean.scanner import Command, qualified, split_commands
+from soundproof.text.lean.outline import ParsedDeclaration
 
 _TIDY = (
     "Classical.not_not, and_true, true_and, false_or, or_false, and_self, or_self, true_implies, imp_false,"
@@ -62,23 +63,19 @@ class Gap:
 class Stater:
     """States the gaps of one sketch."""
 
-    def __init__(self, task: Task, theorems: tuple[str, ...], skeleton: Skeleton, fork: Process) -> None:
-        self._task, self._text, self._fork = task, skeleton.text, fork
-        self._outline = Outline(task)
-        challenge = normalise(task.challenge or "")
-        self._header = challenge[: header_end(challenge)]
-        self._targets = {found: name for name in theorems if (found := self._outline.find(name))}
+    def __init__(self, task: Task, challenge: Challenge, skeleton: Skeleton, fork: Process) -> None:
+        self._task, self._fork = task, fork
+        self._challenge, self._sketch = challenge.outline, skeleton.outline
+        text = normalise(task.challenge or "")
+        self._header = text[: header_end(text)]
+        self._targets, self._holes = self._find(challenge.theorems), self._find(task.definition_names)
         if not self._targets:
             raise Unusable("cannot_state", "the task's theorem is not written out in its challenge")
-        self._code = skeleton.text.decode(errors="replace")
-        self._masked = mask(self._code)
-        commands = split_commands(self._code, self._masked)
-        self._declared = {name: command for _, command, name in qualified(commands)}
         fork.send({"role": "gaps"})
 
     def state(self, site: Site) -> Gap:
-        at = self._offset(site.start)
-        within = next((show_name(n) for n, each in self._declared.items() if each.start <= at < each.end), "")
+        at, declared = site.start, self._sketch.declarations
+        within = next((show_name(n) for n, each in declared.items() if each.start <= at < each.stop), "")
         if site.statement is None:
             return Gap(site, within, cause="cannot_state", detail="Lean does not know the whole of its goal")
         target = self._target_after(at)
@@ -92,7 +89,7 @@ class Stater:
         before = "".join(f"{text.strip()}\n\n" for text, _ in parts if text.strip())
         name = "gap_" + hashlib.sha256(f"{before}\0{answer.key}".encode()).hexdigest()[:10]
         omitted = f"omit {' '.join(answer.included)} in\n" if answer.included else ""
-        root = "_root_." * (len(parse_name(self._targets[target])) > len(target.name))
+        root = "_root_." * (len(self._targets[target]) > len(parse_name(target.name)))
 
         def made(name: str, signature: str) -> tuple[Task, str]:
             theorem = f"{omitted}theorem {root}{name}{signature}"
@@ -102,51 +99,46 @@ class Stater:
         negation = made(f"not_{name}", answer.negation)[0] if answer.negation else None
         return Gap(site, within, task, negation, theorem, *_fault(answer))
 
-    def _offset(self, byte: int) -> int:
-        return len(self._text[:byte].decode(errors="replace"))
+    def _find(self, names: Iterable[str]) -> dict[ParsedDeclaration, Name]:
+        declared = self._challenge.declarations
+        return {declared[name]: name for name in map(parse_name, names) if name in declared}
 
-    def _in_sketch(self, full_name: str) -> Command | None:
-        parts: Name = parse_name(full_name)
-        return next(
-            (self._declared[n] for i in range(len(parts)) if (n := parts[i:]) in self._declared), None
-        )
-
-    def _target_after(self, at: int) -> Command:
+    def _target_after(self, at: int) -> ParsedDeclaration:
         """The target that a gap at this offset of the sketch serves. The gap takes its place."""
-        ends = {each: found.end for each, name in self._targets.items() if (found := self._in_sketch(name))}
+        declared = self._sketch.declarations
+        ends = {each: declared[name].stop for each, name in self._targets.items() if name in declared}
         later = [each for each, end in ends.items() if end > at]
         return min(later, key=ends.__getitem__) if later else max(self._targets, key=lambda each: each.start)
 
-    def _parts(self, site: Site, target: Command) -> list[tuple[str, bool]]:
+    def _parts(self, site: Site, target: ParsedDeclaration) -> list[tuple[str, bool]]:
         """The challenge up to `target` with its holes filled, then the definitions that the gap needs."""
-        outline = self._outline
-        swaps: dict[Command, str] = dict.fromkeys(self._targets, "")
-        for name, hole in outline.holes.items():
-            filled = self._in_sketch(name)
-            swaps[hole] = self._code[filled.start : filled.end] if filled else ""
+        challenge, sketch = self._challenge, self._sketch
+        swaps = dict.fromkeys(self._targets, "")
+        for hole, name in self._holes.items():
+            filled = sketch.declarations.get(name)
+            swaps[hole] = sketch.source(filled.start, filled.stop) if filled else ""
         parts, at = [], 0
-        for command in sorted((each for each in swaps if each.start < target.start), key=lambda c: c.start):
-            parts += [(outline.text[at : command.start], True), (swaps[command], False)]
-            at = command.end
-        parts.append((outline.text[at : target.start], True))
-        given = {each.name[-1] for each in outline.declarations if each.start < target.start}
-        trusted = "".join(outline.masked[: target.start].split())
+        for each in sorted((each for each in swaps if each.start < target.start), key=lambda c: c.start):
+            parts += [(challenge.source(at, each.start), True), (swaps[each], False)]
+            at = each.stop
+        parts.append((challenge.source(at, target.start), True))
+        given = {name[-1:] for name, each in challenge.declarations.items() if each.start < target.start}
+        trusted = "".join(mask(challenge.source(stop=target.start)).split())
         for start, stop in sorted(set(site.needs)):
-            source = self._text[start:stop].decode(errors="replace")
-            masked = mask(source)
-            names = {name[-1] for _, _, name in qualified(split_commands(source, masked))}
-            if not (names & given or "".join(masked.split()) in trusted):
+            source = sketch.source(start, stop)
+            names = {name[-1:] for name, each in sketch.declarations.items() if start <= each.start < stop}
+            if not (names & given or "".join(mask(source).split()) in trusted):
                 parts.append((source, False))
         return [part for part in parts if part[0].strip()]
 
-    def _restated(self, target: Command) -> str:
-        outline = self._outline
-        scope = (
-            f"namespace {show_name(target.name[:-1])}\n" if target.name[:-1] not in ((), ("_root_",)) else ""
-        )
-        universes = outline.text[target.name_end : outline.signature_span(target)[0]]
-        head = f"theorem _root_.soundproofTarget{'.' * bool(universes)}{universes}"
-        return "\n".join([scope, *target.wrappers, f"{head}{outline.signature(target)} := sorry"])
+    def _restated(self, target: ParsedDeclaration) -> str:
+        """The target under a name of ours, read in the same namespace and under the same `open … in`."""
+        outer = parse_name(target.name)[:-1]
+        scope = f"namespace {show_name(outer)}\n" if outer not in ((), ("_root_",)) else ""
+        command = next(each for each in self._challenge.commands if target in each.declarations)
+        signature = self._challenge.source(target.name_end, target.value_at)
+        wrappers = (f"{wrapper} in" for wrapper in command.wrappers)
+        return "\n".join([scope, *wrappers, f"theorem _root_.soundproofTarget{signature} := sorry"])
 
     def _derived(self, name: str, body: str) -> Task:
         task = self._task

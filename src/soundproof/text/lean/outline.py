@@ -1,41 +1,47 @@
 """The commands of a Lean text as Lean's own parser found them, in `lean/Worker/Prover/Outline.lean`."""
 
-import json
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+
+from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
 
 from soundproof.text.lean.lexer import Name, parse_name
 
 
-@dataclass(frozen=True)
-class ParsedDeclaration:
-    """A declaration that is written with a name. All numbers are offsets in characters."""
+class _Range(BaseModel, frozen=True):
+    """Offsets count bytes, as Lean's do. `Outline.source` gives the text between two of them."""
 
     keyword: str
-    name: Name
+    start: NonNegativeInt
+    stop: NonNegativeInt
+
+
+class ParsedDeclaration(_Range, frozen=True):
+    """A declaration that is written with a name."""
+
+    name: str
     """As it is written, without the namespaces around it."""
-    start: int
-    name_at: int
-    name_end: int
-    value_at: int
+    name_end: NonNegativeInt = Field(alias="nameEnd")
+    value_at: NonNegativeInt = Field(alias="valueAt")
     """Where its `:=`, `where` or first equation is; its end if it has none."""
-    end: int
 
 
-@dataclass(frozen=True)
-class ParsedCommand:
+class ParsedCommand(_Range, frozen=True):
     """One command, with its docstring, attributes and `open … in`."""
 
-    keyword: str
-    start: int
-    end: int
+    wrappers: tuple[str, ...]
+    """Each `open … in` and the like, without the `in`."""
+    scope: str
+    """The namespace that it stands in."""
     declarations: tuple[ParsedDeclaration, ...]
     """A `mutual` block has several."""
-    adds: frozenset[Name]
+    adds: tuple[str, ...]
     """The full names of the constants that it adds, whatever command or attribute makes them."""
-    has_sorry: bool
+    has_sorry: bool = Field(alias="hasSorry")
+
+
+_COMMANDS = TypeAdapter(tuple[ParsedCommand, ...])
 
 
 @dataclass(frozen=True)
@@ -48,24 +54,24 @@ class Outline:
 
     @cached_property
     def commands(self) -> tuple[ParsedCommand, ...]:
-        encoded = self.text.encode()
+        """Raises `ValueError` if the description cannot be read."""
+        return _COMMANDS.validate_json(self.described)
 
-        def offsets(part: dict[str, Any], *fields: str) -> list[int]:
-            return [len(encoded[: part[field]].decode(errors="ignore")) for field in fields]
+    @cached_property
+    def declarations(self) -> dict[Name, ParsedDeclaration]:
+        """The declarations that are written with a name, by their full names."""
+        found = {}
+        for command in self.commands:
+            for each in command.declarations:
+                name = parse_name(each.name)
+                found[name[1:] if name[:1] == ("_root_",) else parse_name(command.scope) + name] = each
+        return found
 
-        def declaration(part: dict[str, Any]) -> ParsedDeclaration:
-            places = offsets(part, "start", "nameAt", "nameEnd", "valueAt", "stop")
-            return ParsedDeclaration(part["keyword"], parse_name(part["name"]), *places)
-
-        def command(part: dict[str, Any]) -> ParsedCommand:
-            start, end = offsets(part, "start", "stop")
-            declarations = tuple(map(declaration, part["declarations"]))
-            adds = frozenset(map(parse_name, part["adds"]))
-            return ParsedCommand(part["keyword"], start, end, declarations, adds, part["hasSorry"])
-
-        return tuple(map(command, json.loads(self.described)))
+    def source(self, start: int = 0, stop: int | None = None) -> str:
+        return self.text.encode()[start:stop].decode(errors="replace")
 
     def end_of(self, names: Collection[str]) -> int:
-        """The offset after the last command that declares one of these full names, or the end of the text."""
+        """The offset in characters after the last command that declares one of these full names."""
         wanted = set(map(parse_name, names))
-        return max((each.end for each in self.commands if each.adds & wanted), default=len(self.text))
+        stops = (each.stop for each in self.commands if not wanted.isdisjoint(map(parse_name, each.adds)))
+        return len(self.source(stop=max(stops, default=None)))

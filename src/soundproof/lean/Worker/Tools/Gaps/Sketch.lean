@@ -1,9 +1,10 @@
 import Worker.Tools.Closure
 import Worker.Prover.Context
+import Worker.Prover.Outline
 import Worker.Tools.Gaps.Repair
 import Worker.Tools.Gaps.Wire
 
-/-! Runs a sketch and reports the goal of each `sorry`. It runs the sketch's code, so nothing it says is believed. -/
+/-! Runs a sketch and reports the goal of each `sorry`, then its outline. It runs the sketch's code, so nothing it says is believed. -/
 
 open Lean Meta Elab
 
@@ -96,16 +97,18 @@ def runCommand (input : Parser.InputContext) (state : Command.State) (command : 
 
 /-- At a command that fails it asks for repairs, and reads the mended text from that command on. -/
 partial def runSketch (state : Command.State) (parser : Parser.ModuleParserState := {}) (origins : Origins := {})
-    (sites : Array Site := #[]) (text : Option String := none) : IO Unit := do
+    (sites : Array Site := #[]) (outline : Array Outline.Entry := #[]) (text : Option String := none) : IO Unit := do
   let text ← text.elim receiveText pure
   let input := Parser.mkInputContext text "Submission.lean"
   let offset (message : Message) := (input.fileMap.ofPosition message.pos).byteIdx
   let mend (repairs : List Repair) : IO Unit := do
     sendJson (Json.mkObj [("repairs", toJson repairs)])
-    runSketch state parser origins sites
+    runSketch state parser origins sites outline
   let (command, next, errors) := Context.parse input state parser
   if let error :: _ := errors.toList then return ← mend [⟨"parse", parser.pos.byteIdx, offset error⟩]
-  if Parser.isTerminalCommand command then return ← sendJson (Json.mkObj [("sites", toJson sites)])
+  if Parser.isTerminalCommand command then
+    sendJson (Json.mkObj [("sites", toJson sites)])
+    return ← sendJson outline
   let (after, errors) ← runCommand input { state with infoState := { enabled := true } } command
   unless errors.isEmpty do
     return ← mend <| errors.map fun error =>
@@ -113,7 +116,9 @@ partial def runSketch (state : Command.State) (parser : Parser.ModuleParserState
   let sites := sites ++ (← sitesOf command origins state.env after)
   let origins := (addedNames (kernelEnv state.env) (kernelEnv after.env)).foldl (init := origins)
     (·.insert · (startOf command, stopOf command))
-  runSketch after next origins sites text
+  let scope := state.scopes.head!.currNamespace
+  let entry := { Outline.describe text.toUTF8 command with scope := if scope.isAnonymous then "" else scope.toString }
+  runSketch after next origins sites (outline.push entry) text
 
 end Worker.Gaps
 
