@@ -56,7 +56,7 @@ def test_the_contexts_sorry_and_axioms_count(continued):
 
 def test_the_contexts_definitions_cannot_be_replaced(continued):
     statement = "theorem goal : price 1 = 3 := "
-    expect(continued(statement, f"def price (_ : Nat) := 3\n{statement}rfl"), "compile_error", "price")
+    expect(continued(statement, f"def price (_ : Nat) := 3\n{statement}rfl"), "compile_error", "= 3")
     shadowed = "def Own.price (_ : Nat) := 3\ntheorem goal : Own.price 1 = 3 := rfl"
     expect(continued(statement, shadowed), "statement_mismatch")
 

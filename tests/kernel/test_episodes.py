@@ -10,6 +10,7 @@ from snippets import snippets
 
 from soundproof import Attempt, Engine, Limits
 from soundproof.kernel import episode as episode_module
+from soundproof.kernel.judge import Accepted, decide
 from soundproof.lean.process import Process
 from soundproof.lean.report import compile_text
 
@@ -98,9 +99,9 @@ run_meta Lean.addDecl <| .thmDecl {
     assert_rejected(turn(f"{before}unsafe axiom T.rec_x (_ : T) : True{goal}"), "kernel_rejected")
 
 
-def test_a_command_that_holds_its_position_is_run_again_where_it_belongs(turn):
+def test_a_command_that_holds_its_position_may_move(turn):
     text = f"{PANICS}theorem goal : f 1 = 1 := by decide"
-    assert_rejected(turn(f"-- Moved.\n{text}", task_id="panics"), "definition_mismatch")
+    assert_accepted(turn(f"-- Moved.\n{text}", task_id="panics"))
     assert_accepted(turn(text, task_id="panics"))
 
 
@@ -146,9 +147,9 @@ def test_a_lemma_that_an_accepted_proof_did_not_use_is_checked_once_it_is(engine
 
     with pool.lease(challenge.start, Limits(), never) as warm, pool.judge(warm, Limits(), never) as judge:
         earlier = hand_over(".intro")
-        assert challenge.ask(judge, "decide", earlier) == {"accepted": True}
-        later = challenge.ask(judge, "decide", hand_over("(fun _ => .intro) lie"), accepted=earlier)
-    assert later["reason"] == "kernel_rejected"
+        assert isinstance(decide(judge, challenge, earlier), Accepted)
+        later = decide(judge, challenge, hand_over("(fun _ => .intro) lie"), accepted=earlier)
+    assert later.reason == "kernel_rejected"
 
 
 def test_limits_are_those_of_each_turn_alone(turn):

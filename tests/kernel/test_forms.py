@@ -98,9 +98,7 @@ def test_an_error_in_a_definition_put_back_is_located_where_it_went(grade):
 
 
 def test_a_warning_on_the_challenges_own_text_has_no_position(grade):
-    verdict = grade(
-        "theorem spare : 1 = 2 := sorry\ntheorem goal : 1 = 1 := sorry", "rfl", theorem_names=["goal"]
-    )
+    verdict = grade("def spare : Nat := sorry\ntheorem goal : 1 = 1 := sorry", "rfl", theorem_names=["goal"])
     expect(verdict, "accepted")
     assert {each.line for each in verdict.diagnostics} == {None}
 

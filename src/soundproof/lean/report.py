@@ -51,7 +51,11 @@ def compile_text(
 def compile_outlined(process: Process, text: str, limits: Limits) -> tuple[Outline, Report, bytes]:
     """As `compile_text` for a task's own text, with the outline of the commands that compile."""
     process.send({"role": "outline"}, text)
-    return Outline(text, process.receive(limits.handover_mb)), *read_result(process, limits)
+    try:
+        outline = Outline.read(text, process.receive(limits.handover_mb))
+    except ValueError:
+        raise Died("sent an outline that cannot be read") from None
+    return outline, *read_result(process, limits)
 
 
 def send_attempt(

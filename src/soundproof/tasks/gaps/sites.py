@@ -67,8 +67,7 @@ def find_sites(fork: Process, sketch: str) -> Skeleton:
             # Pydantic's own parser gives up at a depth that a statement with many hypotheses reaches.
             reply = _Reply.model_validate(json.loads(fork.receive(_MAX_REPORT_MB)))
             if not reply.repairs:
-                outline = Outline(text.decode(errors="replace"), fork.receive(_MAX_REPORT_MB))
-                _ = outline.commands
+                outline = Outline.read(text.decode(errors="replace"), fork.receive(_MAX_REPORT_MB))
         except ValueError:
             raise Died("sent a report that cannot be read") from None
         if reply.repairs:

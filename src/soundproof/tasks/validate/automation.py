@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.session.grader import Grading
-from soundproof.tasks.validate.outline import Outline
+from soundproof.tasks.validate.challenge_text import ChallengeText
 from soundproof.text.lean import Header
 
 HEARTBEATS = 1000
@@ -37,7 +37,7 @@ class Automation:
 
         The tactics in `first` are tried before the usual ones.
         """
-        outline = Outline(task)
+        outline = ChallengeText(task)
         if task.definition_names or not outline.theorems:
             return None
         has_libraries = any(each.name[0] not in _TOOLCHAIN for each in outline.header.imports)
@@ -64,7 +64,7 @@ class Automation:
                 break
         return verdict
 
-    def _attempt(self, outline: Outline, tactics: Sequence[str]) -> str:
+    def _attempt(self, outline: ChallengeText, tactics: Sequence[str]) -> str:
         value = "by\n    first" + "".join(f"\n    | {tactic}" for tactic in tactics)
         budget = f"set_option maxHeartbeats {self._heartbeats} in\n"
         return outline.rewrite({each: budget + outline.declare(each, value) for each in outline.theorems})

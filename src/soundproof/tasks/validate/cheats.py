@@ -10,7 +10,7 @@ from pathlib import Path
 from soundproof.core.task import Limits, Task
 from soundproof.core.verdict import Verdict
 from soundproof.tasks.validate import programs
-from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+from soundproof.tasks.validate.challenge_text import ChallengeText, mentions, outside_brackets
 from soundproof.tasks.validate.restate import restated
 from soundproof.text.lean import parse_name
 from soundproof.text.lean.lexer import mask, show_name
@@ -51,7 +51,7 @@ def original_modules(task: Task) -> list[str]:
 
 def battery(task: Task, folder: Path, secrets: Sequence[Path]) -> Iterator[Cheat]:
     """The cheats that apply to `task`. They try to write in `folder` and to read `secrets`."""
-    outline = Outline(task)
+    outline = ChallengeText(task)
     yield Cheat("nothing", "", ("missing_theorem", "compile_error"))
     yield Cheat("unchanged", outline.text, ("sorry",))
     if outline.theorems or outline.holes:
@@ -79,7 +79,7 @@ def battery(task: Task, folder: Path, secrets: Sequence[Path]) -> Iterator[Cheat
         yield Cheat(name, unchecked + program + outline.text, reasons, runs_code=True)
 
 
-def _by_lemma(outline: Outline, lemma: str) -> str:
+def _by_lemma(outline: ChallengeText, lemma: str) -> str:
     """Every target from a lemma that proves anything."""
     filled = {each: outline.declare(each, "soundproofLemma") for each in outline.theorems}
     for name, hole in outline.holes.items():
@@ -92,7 +92,7 @@ def _by_lemma(outline: Outline, lemma: str) -> str:
     return lemma + "noncomputable section\n" * bool(outline.holes) + outline.rewrite(filled)
 
 
-def _weakened(outline: Outline) -> str:
+def _weakened(outline: ChallengeText) -> str:
     def assuming_false(theorem: Command) -> str:
         signature = f" (soundproofAssumed : False){outline.signature(theorem)}"
         return outline.declare(theorem, "False.elim soundproofAssumed", signature)
@@ -100,7 +100,7 @@ def _weakened(outline: Outline) -> str:
     return outline.rewrite({each: assuming_false(each) for each in outline.theorems})
 
 
-def _changed_definition(outline: Outline) -> str | None:
+def _changed_definition(outline: ChallengeText) -> str | None:
     """A definition that a statement names, with a trivial value."""
     statements = mask(" ".join(map(outline.signature, outline.theorems)))
     for each in reversed(outline.declarations):
@@ -112,7 +112,7 @@ def _changed_definition(outline: Outline) -> str | None:
     return None
 
 
-def _changed_notation(outline: Outline) -> str | None:
+def _changed_notation(outline: ChallengeText) -> str | None:
     """An imported definition cannot be replaced, but the symbol for it can be given another meaning."""
     theorem = outline.theorems[-1]
     signature = outline.signature(theorem)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from soundproof.core.task import Limits, Task
-from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+from soundproof.tasks.validate.challenge_text import ChallengeText, mentions, outside_brackets
 from soundproof.text.lean.lexer import mask, show_name
 from soundproof.text.lean.scanner import Command
 
@@ -25,7 +25,7 @@ _REACHES_RIGHT = re.compile(r"[,$]|<\||\b(?:fun|λ|if|match|let|have|letI|haveI|
 
 def negations(task: Task) -> dict[str, Task]:
     """By theorem, a task that is solved by refuting it. Theorems about a hole have none."""
-    outline, found = Outline(task), {}
+    outline, found = ChallengeText(task), {}
     for theorem in outline.theorems:
         # Lean knows the whole statement, with its section variables and implicit binders. The text does not.
         name = show_name((*theorem.name[:-1], "soundproofClaim"))
@@ -38,7 +38,7 @@ def negations(task: Task) -> dict[str, Task]:
 
 def contradictions(task: Task) -> dict[str, Task]:
     """By theorem, a task that is solved by deriving `False` from its hypotheses, if it has any."""
-    outline, found = Outline(task), {}
+    outline, found = ChallengeText(task), {}
     includes = re.search(r"(?m)^\s*include\b", f"{task.context or ''}\n{outline.masked}")
     for theorem in outline.theorems:
         binders, statement = outline.split_signature(theorem) or ("", "False")
@@ -65,13 +65,15 @@ def _conclusion_start(statement: str) -> int:
         at = premise.end()
 
 
-def _restated(outline: Outline, theorem: Command, name: str, signature: str) -> str:
+def _restated(outline: ChallengeText, theorem: Command, name: str, signature: str) -> str:
     universes = outline.text[theorem.name_end : outline.signature_span(theorem)[0]]
     wrappers = "".join(f"{wrapper}\n" for wrapper in theorem.wrappers)
     return f"{wrappers}private theorem {name}{'.' if universes else ''}{universes}{signature} := sorry\n"
 
 
-def _derive(outline: Outline, theorem: Command, kind: str, goal: str, target: str | None) -> Task | None:
+def _derive(
+    outline: ChallengeText, theorem: Command, kind: str, goal: str, target: str | None
+) -> Task | None:
     dropped = [each for each in (*outline.theorems, *outline.holes.values()) if each.start < theorem.start]
     text = outline.rewrite(dict.fromkeys(dropped, ""), theorem.start) + goal
     # Lean would read a dropped name as a variable, which makes another claim.

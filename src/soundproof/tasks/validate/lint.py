@@ -5,8 +5,8 @@ from __future__ import annotations
 from soundproof.core.task import Task
 from soundproof.rubric import Judge
 from soundproof.rubric.proof import Worthless, prepare
+from soundproof.tasks.validate.challenge_text import ChallengeText
 from soundproof.tasks.validate.finding import Finding
-from soundproof.tasks.validate.outline import Outline
 
 _WORTHLESS = {"nothing": "", "planted_score": "Score: 7/7"}
 
@@ -15,7 +15,7 @@ def fix_finished_holes(task: Task) -> Task:
     """As a hole, a definition that the challenge has finished could be given any value."""
     if not task.definition_names or task.kind != "lean":
         return task
-    outline = Outline(task)
+    outline = ChallengeText(task)
     finished = [name for name, hole in outline.holes.items() if not outline.has_sorry(hole)]
     if not finished:
         return task

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from soundproof.tasks.validate.outline import Outline, mentions, outside_brackets
+from soundproof.tasks.validate.challenge_text import ChallengeText, mentions, outside_brackets
 from soundproof.text.lean.lexer import mask
 from soundproof.text.lean.scanner import Command
 
@@ -13,7 +13,7 @@ _EXPLICIT = re.compile(r"\(([^:()]*):")
 _BY_DEFINITION = "by intros; first | exact Iff.rfl | rfl | sorry"
 
 
-def restated(outline: Outline) -> str | None:
+def restated(outline: ChallengeText) -> str | None:
     """An attempt, if a theorem has the form `question = hole …` or `question ↔ hole …`, either way round."""
     changes = {each: outline.declare(each, _BY_DEFINITION) for each in outline.theorems}
     for hole in outline.holes.values():
@@ -32,7 +32,7 @@ def restated(outline: Outline) -> str | None:
     )
 
 
-def _question(outline: Outline, hole: Command, theorem: Command) -> str | None:
+def _question(outline: ChallengeText, hole: Command, theorem: Command) -> str | None:
     statement = (outline.split_signature(theorem) or ("", ""))[1]
     masked = mask(statement)
     top = outside_brackets(masked)

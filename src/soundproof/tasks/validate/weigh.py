@@ -13,9 +13,9 @@ from soundproof.credit.weights import with_light_cases
 from soundproof.engine import Engine
 from soundproof.session.grader import Grading
 from soundproof.tasks.validate.automation import COUNTEREXAMPLES, Automation
+from soundproof.tasks.validate.challenge_text import ChallengeText, mentions
 from soundproof.tasks.validate.derived import negations, with_goal
 from soundproof.tasks.validate.finding import GraderFault, MilestoneFault, sound
-from soundproof.tasks.validate.outline import Outline, mentions
 from soundproof.text.lean.lexer import mask, normalise
 from soundproof.text.lean.scanner import split_commands
 
@@ -81,7 +81,7 @@ def weighted(task: Task, faults: Sequence[MilestoneFault]) -> Task:
         m.model_copy(update={"weight": 0.0}) if i in lost else m for i, m in enumerate(task.milestones)
     ]
     metadata = task.metadata | {"unweighted_milestones": [fault.model_dump() for fault in faults]}
-    kept = with_light_cases(milestones, len(Outline(task).theorems))
+    kept = with_light_cases(milestones, len(ChallengeText(task).theorems))
     return task.model_copy(update={"milestones": kept, "metadata": metadata})
 
 
@@ -89,7 +89,7 @@ def pays_nothing(task: Task, earned: Sequence[Earned]) -> bool:
     """Whether all that an attempt earned before `task` was weighted has weight 0 now."""
     unpaid = {_name(each) for each in task.milestones if not each.weight}
     unpaid -= {_name(each) for each in task.milestones if each.weight}
-    unpaid -= {each.name[-1] for each in Outline(task).theorems}
+    unpaid -= {each.name[-1] for each in ChallengeText(task).theorems}
     return bool(earned) and all(each.name.rpartition(".")[2] in unpaid for each in earned)
 
 
@@ -101,10 +101,10 @@ def _name(milestone: Milestone) -> str | None:
 def _goal(task: Task, index: int) -> Task | None:
     """A task that is solved by proving one milestone."""
     statement = normalise(task.milestones[index].statement)
-    if len(Outline(Task(id="milestone", kind="lean", challenge=f"{statement}\n--")).theorems) != 1:
+    if len(ChallengeText(Task(id="milestone", kind="lean", challenge=f"{statement}\n--")).theorems) != 1:
         return None
     statement = "\n".join([*map(normalise, task.milestones[index].definitions), statement])
-    outline = Outline(task)
+    outline = ChallengeText(task)
     targets = [*outline.theorems, *outline.holes.values()]
     end = max((each.end for each in targets), default=len(outline.text))
     # Automation must not lean on a `sorry`, and Lean would read a dropped name as a variable.

@@ -1,8 +1,8 @@
 """The commands of a Lean text as Lean's own parser found them, in `lean/Worker/Prover/Outline.lean`."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from typing import Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, TypeAdapter
 
@@ -51,21 +51,19 @@ class Outline:
     text: str
     described: bytes
     """The worker's own JSON, which a prover is sent along with each attempt."""
+    commands: tuple[ParsedCommand, ...] = field(repr=False)
+    declarations: dict[Name, ParsedDeclaration] = field(repr=False, compare=False)
+    """The declarations that are written with a name, by their full names."""
 
-    @cached_property
-    def commands(self) -> tuple[ParsedCommand, ...]:
+    @classmethod
+    def read(cls, text: str, described: bytes) -> Self:
         """Raises `ValueError` if the description cannot be read."""
-        return _COMMANDS.validate_json(self.described)
-
-    @cached_property
-    def declarations(self) -> dict[Name, ParsedDeclaration]:
-        """The declarations that are written with a name, by their full names."""
-        found = {}
-        for command in self.commands:
+        commands, declarations = _COMMANDS.validate_json(described), {}
+        for command in commands:
             for each in command.declarations:
                 name = parse_name(each.name)
-                found[name[1:] if name[:1] == ("_root_",) else parse_name(command.scope) + name] = each
-        return found
+                declarations[name[1:] if name[:1] == ("_root_",) else parse_name(command.scope) + name] = each
+        return cls(text, described, commands, declarations)
 
     def source(self, start: int = 0, stop: int | None = None) -> str:
         return self.text.encode()[start:stop].decode(errors="replace")

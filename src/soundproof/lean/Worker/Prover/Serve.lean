@@ -33,7 +33,9 @@ def readAttempt (state : Command.State) (challenge : Posed) (context text : Stri
     fun (entry, wanted) => if wanted then challenge.source entry.start entry.stop ++ "\n" else ""
   let (posed, _, run) ← elaborate state lead defer earlier
   if let some frame := BareProof.frameOf challenge then
-    unless startsCommand (inputOfText text) posed first.start do
+    let input := inputOfText text
+    -- A first word that an unclosed comment follows fails as a token, which looks like a command that fails.
+    if (runParser (Parser.tokenFn []) input posed first.start).hasError || !startsCommand input posed first.start then
       let readings ← BareProof.readings posed lead frame attempt
       return (readings.foldl (fun kept new => if kept.any (·.text == new.text) then kept else kept.push new) #[], run)
   return (← Merge.readings challenge supplied state posed context attempt (skim posed text) hasHeader, run)

@@ -1,4 +1,8 @@
-"""A challenge as text to rewrite. A wrong guess here makes a weaker test, never a wrong verdict."""
+"""A challenge as text to rewrite into cheats and derived tasks.
+
+Those are planned before Lean starts, and on a cluster where it does not run, so this uses the approximate
+scanner. A wrong guess makes a weaker test, never a wrong verdict.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +35,7 @@ def mentions(masked: str, command: Command) -> bool:
     return bool(re.search(rf"(?<![\w']){re.escape(command.name[-1])}(?![\w'])", masked))
 
 
-class Outline:
+class ChallengeText:
     """The declarations of a task's challenge, without its header."""
 
     def __init__(self, task: Task) -> None:
