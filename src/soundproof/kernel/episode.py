@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, TypeVar
 
 from soundproof.core.task import Limits
-from soundproof.kernel.modules import Built
+from soundproof.kernel.modules import ModuleCache
 from soundproof.lean import usage
 from soundproof.lean.pool import Pool, Warm, idle_processes
 from soundproof.lean.process import Cancelled, Died, Process
@@ -32,7 +32,7 @@ class Episode:
         """Whether an earlier text could have had a hand in the latest result."""
         self.last_used = time.monotonic()
         self._prover: tuple[Process, Warm] | None = None
-        self._built: Built | None = None
+        self._built: ModuleCache | None = None
         self._accepted: tuple[Header, bytes | IO[bytes]] | None = None
 
     def prove(
@@ -48,10 +48,10 @@ class Episode:
         self._prover = (prover := pool.fork(provers, limits, cancelled)), provers
         return self._ask(prover, ask)
 
-    def modules(self, limits: Limits) -> Built:
+    def modules(self, limits: Limits) -> ModuleCache:
         if not self._built or self._built.store.size > limits.disk_mb * MB:
             self.start_afresh()
-            self._built = Built()
+            self._built = ModuleCache()
         self.reused = bool(self._built.store.size)
         return self._built
 

@@ -20,7 +20,7 @@ from soundproof.kernel.snippet.transcript import Checked
 from soundproof.kernel.trial import Trial
 from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.lean import disk
-from soundproof.lean.build import worker_program
+from soundproof.lean.build import RoleUnavailable, worker_program
 from soundproof.lean.parent import spell_header
 from soundproof.lean.pool import Pool
 from soundproof.lean.process import Cancelled, Died
@@ -182,6 +182,8 @@ class KernelGrader:
             )
         except BrokenTask as error:
             return Failed(Reason.BROKEN_TASK, str(error))
+        except RoleUnavailable as error:
+            return Failed(Reason.UNSUPPORTED, str(error))
         except JobCrashed as death:
             return Failed(Reason.ABORTED, f"the process checking this attempt {death}")
         except WorkerLost as error:

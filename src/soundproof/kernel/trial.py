@@ -14,9 +14,17 @@ from soundproof.kernel import imports
 from soundproof.kernel.challenge import BrokenTask, Challenge
 from soundproof.kernel.episode import Episode
 from soundproof.kernel.judge import Accepted, HandOver, Ruling, decide
-from soundproof.kernel.modules import Builder, Built, Cores, Module, library_headers, read_modules
+from soundproof.kernel.modules import (
+    Cores,
+    ModuleBuilder,
+    ModuleCache,
+    SubmissionModule,
+    library_headers,
+    read_modules,
+)
 from soundproof.kernel.outcome import Failed, Outcome, Proved
 from soundproof.lean import priming
+from soundproof.lean.build import require_role
 from soundproof.lean.parent import ImportFailed
 from soundproof.lean.pool import Pool, Start, Warm
 from soundproof.lean.process import Cancelled, Died, Process
@@ -167,11 +175,14 @@ class Trial:
         diagnostics = tuple(located(each, code) for each in report.diagnostics)
         return text, report.model_copy(update={"diagnostics": diagnostics}), hand_over
 
-    def _run_modules(self, leases: ExitStack, challenge: Challenge, modules: list[Module]) -> Outcome:
+    def _run_modules(
+        self, leases: ExitStack, challenge: Challenge, modules: list[SubmissionModule]
+    ) -> Outcome:
+        require_role(self.pool.program, "module", "Grading an attempt with several files")
         # Imports come before a context, so only `Submission.lean` continues it.
         bare = self.task.model_copy(update={"context": None})
 
-        def allow(module: Module, own: Header) -> Header:
+        def allow(module: SubmissionModule, own: Header) -> Header:
             try:
                 return self._header(challenge, self.task if module.is_root else bare, own)
             except imports.ForbiddenImport as error:
@@ -186,10 +197,14 @@ class Trial:
             }
             warm = {each: self.lease(leases, challenge, each, each.header) for each in set(starts.values())}
         parents = {module: warm[start] for module, start in starts.items()}
-        built = self.episode.modules(self.limits) if self.episode else leases.enter_context(closing(Built()))
+        built = (
+            self.episode.modules(self.limits)
+            if self.episode
+            else leases.enter_context(closing(ModuleCache()))
+        )
         with tempfile.TemporaryFile() as hand_over:
             with self.timing("prover"):
-                builder = partial(Builder, self.pool, self.cores, self.limits, self.cancelled)
+                builder = partial(ModuleBuilder, self.pool, self.cores, self.limits, self.cancelled)
                 report = builder(
                     parents, challenge.targets, challenge.start.context, hand_over, built
                 ).build()

@@ -9,7 +9,7 @@ from soundproof.core.task import Limits
 from soundproof.lean.usage import Use
 
 
-class Crowded(Exception):
+class SharedLimitExceeded(Exception):
     """Provers that run side by side are over a limit that each might keep on its own."""
 
 
@@ -50,7 +50,7 @@ class BuildBudget:
         self._lock = threading.Lock()
 
     def check(self, prover: object, use: Use) -> None:
-        """Notes what a running prover has used. Raises `OverLimit` or `Crowded`."""
+        """Notes what a running prover has used. Raises `OverLimit` or `SharedLimitExceeded`."""
         with self._lock:
             self._running[prover] = use
             alone, together = self._spent + use, sum(self._running.values(), self._spent)
@@ -58,10 +58,10 @@ class BuildBudget:
         # Memory and scratch files are given back when a prover ends. Time and output are not.
         replace(together, memory=0, disk=0).check(self._limits)
         if together.excess(self._limits):
-            raise Crowded
+            raise SharedLimitExceeded
 
     def finish(self, prover: object, stored: int) -> None:
-        """Keeps the prover's time and output on the bill, with the `stored` bytes that it leaves."""
+        """Adds the prover's time and output to the total, with the `stored` bytes that it leaves."""
         with self._lock:
             self._spent += replace(self._running.pop(prover), memory=0, disk=stored)
 

@@ -9,9 +9,9 @@ from typing import IO
 
 from soundproof.core.task import Limits
 from soundproof.core.verdict import Diagnostic
-from soundproof.kernel.modules.budget import BuildBudget, Cores, Crowded
-from soundproof.kernel.modules.built import Built, Made
-from soundproof.kernel.modules.graph import Module
+from soundproof.kernel.modules.budget import BuildBudget, Cores, SharedLimitExceeded
+from soundproof.kernel.modules.cache import CompiledModule, ModuleCache
+from soundproof.kernel.modules.graph import SubmissionModule
 from soundproof.lean.pool import Pool, Warm
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.report import Report, located, read_report
@@ -24,27 +24,27 @@ _LOOK_FOR_IDLE_SECONDS = 0.25
 
 
 @dataclass
-class Builder:
+class ModuleBuilder:
     """One build of one attempt. `hand_over` receives the declarations that `Submission.lean` ends with."""
 
     pool: Pool
     cores: Cores
     limits: Limits
     cancelled: Cancelled
-    parents: Mapping[Module, Warm]
+    parents: Mapping[SubmissionModule, Warm]
     """Every module, after its imports, with the parent that it is forked from."""
     wanted: Sequence[str]
     context: str
     hand_over: IO[bytes]
-    built: Built
+    cache: ModuleCache
 
     def build(self) -> Report:
         """The report of the first module that fails, else of all. Raises `OverLimit` or `Died`."""
         self._budget = BuildBudget(self.limits)
         self._ranks = {module: rank for rank, module in enumerate(self.parents)}
-        self._offsets: dict[Module, int] = {}
+        self._offsets: dict[SubmissionModule, int] = {}
         self._needed_below = len(self._ranks)
-        self._store, self._keys = self.built.store, Built.keys(self.parents)
+        self._store, self._keys = self.cache.store, ModuleCache.keys(self.parents)
         with ThreadPoolExecutor(self.cores.count) as threads:
             try:
                 return self._schedule(threads)
@@ -56,7 +56,7 @@ class Builder:
         graph = TopologicalSorter({module: module.imports for module in modules})
         graph.prepare()
         ready: list[int] = []
-        running: dict[Future[Report], tuple[Module, bool]] = {}
+        running: dict[Future[Report], tuple[SubmissionModule, bool]] = {}
         notes: dict[str, list[tuple[int, Diagnostic]]] = {"warning": [], "info": []}
         failed, alone = None, False
         while True:
@@ -80,7 +80,7 @@ class Builder:
                     continue
                 try:
                     report = future.result()
-                except Crowded:
+                except SharedLimitExceeded:
                     alone = True
                     heapq.heappush(ready, rank)
                     continue
@@ -96,15 +96,15 @@ class Builder:
                     earlier.sort(key=lambda note: note[0])
                     del earlier[_MAX_DIAGNOSTICS:]
 
-    def _prove(self, module: Module) -> Report:
-        if made := self.built.made.get(self._keys[module]):
-            self._offsets[module] = made.offset
+    def _prove(self, module: SubmissionModule) -> Report:
+        if cached := self.cache.modules.get(self._keys[module]):
+            self._offsets[module] = cached.offset
             try:
-                self._budget.check(module, made.used)
-                self._budget.finish(module, made.used.disk)
+                self._budget.check(module, cached.used)
+                self._budget.finish(module, cached.used.disk)
             finally:
                 self._budget.forget(module)
-            return made.report
+            return cached.report
         code, stored = module.read()[1], 0
         with self.pool.child(
             self.parents[module], self.limits, self.cancelled, self._store.read_only
@@ -140,10 +140,10 @@ class Builder:
         report = report.model_copy(update={"diagnostics": named})
         if not report.failure and not module.is_root:
             used = replace(prover.used, memory=0, disk=stored)
-            self.built.made[self._keys[module]] = Made(self._offsets[module], report, used)
+            self.cache.modules[self._keys[module]] = CompiledModule(self._offsets[module], report, used)
         return report
 
-    def _job(self, module: Module) -> dict[str, object]:
+    def _job(self, module: SubmissionModule) -> dict[str, object]:
         """`Job` of `lean/Worker/Tools/Modules/Build.lean`."""
         opened = {each.name for each in module.header.imports if each.all}
         imports = [

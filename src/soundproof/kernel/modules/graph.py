@@ -16,12 +16,14 @@ MAX_HEADERS = 4
 
 
 @dataclass(eq=False)
-class Module:
+class SubmissionModule:
+    """One file of a submission, with its place in the graph of imports."""
+
     name: tuple[str, ...]
     path: str
     source: str = field(repr=False)
     header: Header = field(init=False)
-    imports: list[Module] = field(default_factory=list, repr=False)
+    imports: list[SubmissionModule] = field(default_factory=list, repr=False)
     """The submission's own modules that it imports directly."""
 
     def __post_init__(self) -> None:
@@ -40,8 +42,8 @@ class Module:
         return header, Code(body)
 
     def closure(
-        self, imports: Callable[[Module], Iterator[Module]] = lambda m: iter(m.imports)
-    ) -> list[Module]:
+        self, imports: Callable[[SubmissionModule], Iterator[SubmissionModule]] = lambda m: iter(m.imports)
+    ) -> list[SubmissionModule]:
         """All that it imports, in the order in which Lean would, and then itself."""
         order, done, trail = [], set(), {self: imports(self)}
         while trail:
@@ -59,12 +61,12 @@ class Module:
         return order
 
 
-def read_modules(proof: str, files: Mapping[str, str]) -> list[Module]:
+def read_modules(proof: str, files: Mapping[str, str]) -> list[SubmissionModule]:
     """The modules that `Submission.lean` reaches, each after its imports. Raises `BadSubmission`."""
-    root = Module((ROOT,), ROOT_FILE, proof)
+    root = SubmissionModule((ROOT,), ROOT_FILE, proof)
     known, lines = {root.name: root}, 0
 
-    def imports(module: Module) -> Iterator[Module]:
+    def imports(module: SubmissionModule) -> Iterator[SubmissionModule]:
         nonlocal lines
         if (lines := lines + len(module.header.imports)) > MAX_IMPORT_LINES:
             raise BadSubmission("resource_limit", f"the files have more than {MAX_IMPORT_LINES} imports")
@@ -74,7 +76,7 @@ def read_modules(proof: str, files: Mapping[str, str]) -> list[Module]:
                 if path not in files or any("/" in part for part in each.name):
                     message = f"{module.path} imports `{str(each)[:200]}`, which is not among the files"
                     raise BadSubmission("compile_error", message)
-                known[each.name] = Module(each.name, path, files[path])
+                known[each.name] = SubmissionModule(each.name, path, files[path])
             module.imports.append(known[each.name])
             yield known[each.name]
 
@@ -82,14 +84,14 @@ def read_modules(proof: str, files: Mapping[str, str]) -> list[Module]:
 
 
 def library_headers(
-    modules: Sequence[Module], allow: Callable[[Module, Header], Header]
-) -> dict[Module, Header]:
+    modules: Sequence[SubmissionModule], allow: Callable[[SubmissionModule, Header], Header]
+) -> dict[SubmissionModule, Header]:
     """The library under each module: what it and its imports ask for, as `allow` completes or refuses it.
 
     If that makes too many different headers, every module gets what the whole submission asks for.
     """
     bits: dict[Import, int] = {}
-    needs: dict[Module, int] = {}
+    needs: dict[SubmissionModule, int] = {}
     for module in modules:
         needs[module] = 0
         for each in module.header.imports:
@@ -99,7 +101,7 @@ def library_headers(
             needs[module] |= needs[imported]
     allowed: dict[tuple[bool, bool, int], Header] = {}
 
-    def header(module: Module, wanted: int) -> Header:
+    def header(module: SubmissionModule, wanted: int) -> Header:
         if (key := (module.is_root, module.header.module, wanted)) not in allowed:
             imports = tuple(each for each, bit in bits.items() if wanted >> bit & 1)
             allowed[key] = allow(module, Header(module.header.module, imports=imports))

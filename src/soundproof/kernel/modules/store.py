@@ -1,4 +1,4 @@
-"""The file that holds one attempt's compiled modules. `lean/store.c` makes and maps what is in it."""
+"""The file that holds one attempt's compiled modules. `Tools/Modules/store.c` in the worker fills it."""
 
 import os
 import tempfile

@@ -19,6 +19,7 @@ from soundproof.kernel.grader import KernelGrader
 from soundproof.kernel.modules import Cores
 from soundproof.kernel.outcome import Failed
 from soundproof.kernel.trial import Trial
+from soundproof.lean.build import require_role
 from soundproof.lean.parent import spell_header
 from soundproof.lean.process import Died
 from soundproof.lean.project import load_project
@@ -109,6 +110,7 @@ class Reader:
     def _read(self, task: Task, definitions: Sequence[str]) -> Anatomy:
         grader, challenges = self._started()
         pool, stopped = grader.pool, self.stopped.is_set
+        require_role(pool.program, "derive", "Deriving tasks from a reference")
         limits = (task.limits or Limits()).over(self._limits)
         bare = task.model_copy(update={"milestones": ()})
         challenge = challenges.get(bare, limits, stopped)

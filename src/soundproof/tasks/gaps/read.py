@@ -15,6 +15,7 @@ from soundproof.kernel.challenge import Challenge
 from soundproof.kernel.grader import KernelGrader
 from soundproof.kernel.outcome import Failed
 from soundproof.kernel.trial import Trial
+from soundproof.lean.build import require_role
 from soundproof.lean.usage import OverLimit
 from soundproof.tasks.gaps.sites import Skeleton, Unusable, find_sites
 from soundproof.tasks.gaps.splice import Proof, splice, with_header
@@ -45,7 +46,10 @@ def engine_maker(project: str | Path | None, engine: MakeEngine | None) -> MakeE
 
 def kernel_of(engine: Engine) -> KernelGrader:
     """Its verdicts are strict, whatever credit the engine gives."""
-    return engine.kernel_grader()
+    grader = engine.kernel_grader()
+    for role in ("sketch", "gaps"):
+        require_role(grader.pool.program, role, "Finding the gaps of a sketch")
+    return grader
 
 
 def read_sketches(engine: Engine, attempts: Iterable[Attempt]) -> list[Sketch]:
