@@ -118,9 +118,8 @@ def test_grade_reports_the_audit_and_resumes_only_under_the_same_screen(tmp_path
     assert "0 skipped, 4 audited, 3 missed" in said
     assert "warning: the audit contradicts the miss rate of 10%" in said
     assert [(v.reward, v.audited) for v in load_verdicts(paths[2])] == [(1, True)] * 4 + [(0, True)]
-    unscreened = CliRunner().invoke(app, command)
-    assert unscreened.exit_code == 2
-    assert "other settings" in unscreened.output
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert [(v.reward, v.audited) for v in load_verdicts(paths[2])] == [(1, None)] * 4 + [(0, None)]
 
 
 def test_an_audit_that_fits_the_rate_raises_no_alarm():

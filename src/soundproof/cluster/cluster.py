@@ -16,7 +16,7 @@ from typing import TypeVar, cast
 
 import ray
 
-from soundproof.cluster.link import Link, Lost
+from soundproof.cluster.link import Link, NodeLost
 from soundproof.cluster.node import release
 from soundproof.cluster.router import TICK_SECONDS, Need, Router
 from soundproof.core.errors import InputError, SetupError, SoundproofError
@@ -96,7 +96,7 @@ class Cluster:
     ) -> T:
         """One answer, however many nodes were asked. A node's own fault is tried on others.
 
-        Raises `Lost` if node after node was lost with this job, and `SetupError` if none is left.
+        Raises `NodeLost` if node after node was lost with this job, and `SetupError` if none is left.
         """
 
         def stop() -> bool:
@@ -107,10 +107,10 @@ class Cluster:
             link = self._place(needs, stop, faulty)
             try:
                 answer = link.run(job, stop, bind(self._router.give_back, link))
-            except Lost as error:
+            except NodeLost as error:
                 self._router.remove(link)
                 if (losses := losses + 1) == _LOSSES:
-                    raise Lost(f"its Ray node was lost {losses} times, last {link.name}") from error
+                    raise NodeLost(f"its Ray node was lost {losses} times, last {link.name}") from error
                 continue
             if isinstance(answer, SoundproofError) or is_fault(cast(T, answer)):
                 faulty.append(link)
@@ -195,7 +195,7 @@ class Cluster:
                 admitted, failed_starts = True, 0
                 self._starting.discard(key)
                 link.keep_up(stop)
-            except (Lost, CancelledError) as error:
+            except (NodeLost, CancelledError) as error:
                 if admitted and not self._closed.is_set():
                     _log.warning("warning: lost the Ray node %s; its attempts are tried again", name)
                     self._starting.add(key)

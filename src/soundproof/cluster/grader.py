@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial as bind
 
 from soundproof.cluster.cluster import Cluster
-from soundproof.cluster.link import Lost
+from soundproof.cluster.link import NodeLost
 from soundproof.cluster.router import Need
 from soundproof.core.backend import Options
 from soundproof.core.reason import Reason
@@ -48,7 +48,7 @@ class ClusterGrader:
         job = bind(_grade, task.model_copy(update=_NOT_FOR_NODES), attempt, options)
         try:
             return self.cluster.run(job, needs(task, episode), cancelled, _is_fault)
-        except Lost as error:
+        except NodeLost as error:
             return Verdict.failed(attempt, Reason.GRADER_FAULT, str(error))
 
     def can_grade(self, task: Task, cancelled: Cancelled) -> bool:
@@ -56,7 +56,7 @@ class ClusterGrader:
             return self.cluster.run(
                 bind(_can_grade, task.model_copy(update=_NOT_FOR_NODES)), needs(task), cancelled
             )
-        except Lost:
+        except NodeLost:
             return False
 
     def compile(self, source: str, cancelled: Cancelled) -> Compiled:

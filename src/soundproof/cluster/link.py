@@ -23,7 +23,7 @@ from soundproof.lean.process import Cancelled
 _BEAT_SECONDS, _SILENCE_SECONDS, _CLOSING_SECONDS = 2, 60, 5
 
 
-class Lost(SetupError):
+class NodeLost(SetupError):
     """An actor has died or does not answer."""
 
 
@@ -41,10 +41,10 @@ class Link:
         self._tickets = itertools.count()
         self._cancelled: set[int] = set()
         self._wake = threading.Event()
-        self._lost: Lost | None = None
+        self._lost: NodeLost | None = None
 
     def ask(self, method: str, *arguments: object, stop: Cancelled) -> Any:
-        """Raises `Lost`, or `CancelledError` once `stop()` is true."""
+        """Raises `NodeLost`, or `CancelledError` once `stop()` is true."""
         return self._answer(self._call(method, *arguments), stop)
 
     def run(self, job: Job, stop: Cancelled, free: Callable[[], None]) -> object:
@@ -77,11 +77,11 @@ class Link:
 
     def tell(self, job: Job) -> None:
         """For a short job whose answer, or loss, does not matter."""
-        with suppress(Lost):
+        with suppress(NodeLost):
             self._call("run", next(self._tickets), job)
 
     def keep_up(self, stop: Cancelled) -> None:
-        """Sends heartbeats and cancellations. Raises `Lost`, or `CancelledError` once `stop()` is true."""
+        """Sends heartbeats and cancellations until `stop()`. Raises `NodeLost` or `CancelledError`."""
         while not stop():
             self._wake.clear()
             beat = self._call("heed", frozenset(self._cancelled.copy()))
@@ -93,7 +93,7 @@ class Link:
         self._wake.set()
 
     def close(self) -> None:
-        with suppress(Lost):
+        with suppress(NodeLost):
             wait([self._call("close")], _CLOSING_SECONDS)
         self._lose("it was closed")
         if ray.is_initialized():
@@ -117,10 +117,10 @@ class Link:
             raise self._lose(reply.exception())
         return reply.result()
 
-    def _lose(self, cause: object) -> Lost:
-        self._lost = self._lost or Lost(" ".join(str(cause).split())[-400:])
+    def _lose(self, cause: object) -> NodeLost:
+        self._lost = self._lost or NodeLost(" ".join(str(cause).split())[-400:])
         self._wake.set()
-        return Lost(str(self._lost))
+        return NodeLost(str(self._lost))
 
 
 def _is_death(error: BaseException | None) -> bool:

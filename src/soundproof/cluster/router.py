@@ -32,7 +32,7 @@ class _Places:
 
 
 @dataclass(eq=False)
-class _Job(Generic[N]):
+class _Claim(Generic[N]):
     needs: Sequence[Need]
     avoid: Collection[N]
     since: float = field(default_factory=time.monotonic)
@@ -46,7 +46,7 @@ class Router(Generic[N]):
     def __init__(self) -> None:
         self._nodes: dict[N, _Places] = {}
         self._holders: dict[tuple[str, Hashable], set[N]] = {}
-        self._waiting: dict[_Job[N], None] = {}
+        self._waiting: dict[_Claim[N], None] = {}
         self._lock = threading.Lock()
 
     def nodes(self) -> list[N]:
@@ -69,7 +69,7 @@ class Router(Generic[N]):
 
         The most particular of `needs` comes first. Nodes in `avoid` are used only if there is no other.
         """
-        job = _Job(needs, avoid)
+        job = _Claim(needs, avoid)
         with self._lock:
             self._waiting[job] = None
         while True:
@@ -98,7 +98,7 @@ class Router(Generic[N]):
                 del self._nodes[node].warm[need.kind][need.key]
             return holders
 
-    def _seek(self, job: _Job[N]) -> None:
+    def _seek(self, job: _Claim[N]) -> None:
         def merit(node: N) -> tuple[object, ...]:
             has = [node in self._holders.get((need.kind, need.key), ()) for need in job.needs]
             return *has, self._nodes[node].free
@@ -117,7 +117,7 @@ class Router(Generic[N]):
                 return
             self._place(job, node)
 
-    def _suits(self, node: N, job: _Job[N], waited: float) -> bool:
+    def _suits(self, node: N, job: _Claim[N], waited: float) -> bool:
         if node in job.avoid:
             return all(each in job.avoid for each in self._nodes)
         for need in job.needs:
@@ -128,7 +128,7 @@ class Router(Generic[N]):
                 return False
         return True
 
-    def _place(self, job: _Job[N], node: N) -> None:
+    def _place(self, job: _Claim[N], node: N) -> None:
         places = self._nodes[node]
         places.free -= 1
         for need in job.needs:

@@ -35,7 +35,7 @@ class GradeRequest(BaseModel):
     strict: bool = Field(default=False, description="No partial credit is looked for and no screen applies.")
 
 
-class CheckRequest(BaseModel):
+class FeedbackRequest(BaseModel):
     attempt: SentAttempt
     episode: str | None = Field(
         default=None, max_length=200, description="Checks that share this random name redo only what changed."
@@ -47,7 +47,7 @@ class EndRequest(BaseModel):
     episode: str = Field(max_length=200)
 
 
-class CheckResponse(BaseModel):
+class FeedbackResponse(BaseModel):
     status: Status
     reason: str | None
     text: str
@@ -123,8 +123,8 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits)
         verdicts = await while_connected(request, work)
         return AsciiJSON({"verdicts": [verdict.model_dump() for verdict in verdicts]})
 
-    @router.post("/v1/check", response_model=CheckResponse, responses=_REFUSALS)
-    async def check(body: CheckRequest, request: Request) -> Response:
+    @router.post("/v1/check", response_model=FeedbackResponse, responses=_REFUSALS)
+    async def check(body: FeedbackRequest, request: Request) -> Response:
         """What a policy may be told of a Lean attempt while it can still try again."""
         task = queue.engine.tasks.get(body.attempt.task_id)
         if not (told := uncheckable(task)):

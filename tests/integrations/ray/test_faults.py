@@ -9,7 +9,7 @@ from scripted_policy import lean_task
 
 from soundproof import Attempt, Engine, Limits, PartialCredit, Reason, SetupError, Verdict
 from soundproof.cluster import backend, cluster
-from soundproof.cluster.link import Lost
+from soundproof.cluster.link import NodeLost
 from soundproof.cluster.node import release
 from soundproof.lean.settings import LeanSettings
 
@@ -39,7 +39,7 @@ def engine_on(monkeypatch):
 
             def run(self, job, stop, free):
                 self.node.jobs.append(pickle.dumps(job))
-                if isinstance(self.node.answer, Lost):
+                if isinstance(self.node.answer, NodeLost):
                     self.lost = True
                     raise self.node.answer
                 free()
@@ -48,7 +48,7 @@ def engine_on(monkeypatch):
             def keep_up(self, stop):
                 while not (stop() or self.lost):
                     time.sleep(0.01)
-                raise Lost if self.lost else CancelledError
+                raise NodeLost if self.lost else CancelledError
 
             wake = close = lambda self: None
 
@@ -73,7 +73,7 @@ def test_another_toolchain_is_refused(engine_on):
 
 
 def test_an_attempt_whose_node_is_always_lost_is_an_error(engine_on):
-    with engine_on(only=(node := Scripted(Lost("gone")))) as engine:
+    with engine_on(only=(node := Scripted(NodeLost("gone")))) as engine:
         verdict = engine.grade(ATTEMPT)
     assert (verdict.status, verdict.reward, verdict.reason, len(node.jobs)) == (
         "error",

@@ -10,7 +10,7 @@ from functools import partial as bind
 
 from soundproof.cluster.cluster import Cluster
 from soundproof.cluster.grader import needs
-from soundproof.cluster.link import Lost
+from soundproof.cluster.link import NodeLost
 from soundproof.core.backend import Options, Secrets
 from soundproof.core.errors import SetupError
 from soundproof.core.futures import completed
@@ -37,7 +37,7 @@ class ClusterExaminer:
     def examine(self, task: Task, reference: Attempt | None) -> Finding:
         try:
             found = self._cluster.run(bind(_examine, task, reference), needs(task), lambda: False)
-        except Lost as error:
+        except NodeLost as error:
             raise GraderFault(str(error)) from None
         if isinstance(found, Finding):
             return found
