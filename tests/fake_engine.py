@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 
 from soundproof import Verdict
+from soundproof.core.reason import Reason
 
 
 class FakeEngine:
@@ -40,14 +41,14 @@ class FakeEngine:
         self.graded.append(attempt.proof)
         proof = attempt.proof.removeprefix("slow ")
         if proof.startswith("fault"):
-            return Verdict.error(attempt, "grader_fault", "lost a worker")
+            return Verdict.failed(attempt, Reason.GRADER_FAULT, "lost a worker")
         if "broken" in self.tasks[attempt.task_id].challenge:
-            return Verdict.error(attempt, "broken_task", "1:0: unknown identifier 'broken'")
+            return Verdict.failed(attempt, Reason.BROKEN_TASK, "1:0: unknown identifier 'broken'")
         if proof.startswith("ok"):
             ids = {"task_id": attempt.task_id, "attempt_id": attempt.attempt_id}
             warnings = self.tasks[attempt.task_id].metadata.get("warnings", ())
             return Verdict(**ids, status="accepted", reward=1, warnings=warnings)
-        return Verdict.rejected(attempt, "compile_error", f"cannot read {attempt.proof[:50]}")
+        return Verdict.failed(attempt, Reason.COMPILE_ERROR, f"cannot read {attempt.proof[:50]}")
 
     def submit(self, attempt):
         future = Future()

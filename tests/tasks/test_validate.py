@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from soundproof import Engine, InputError, Task, Verdict, load_tasks, write_values
 from soundproof.cli import app
+from soundproof.core.reason import Reason
 from soundproof.core.task import ReferenceSource
 from soundproof.tasks.validate import validate_tasks
 from soundproof.tasks.validate.derived import contradictions, negations
@@ -212,7 +213,9 @@ def test_a_fault_is_retried_and_changes_are_noticed(tmp_path, monkeypatch):
     wrong = EASY.model_copy(update={"reference": "rfl"})
     write_values("tasks.jsonl", [wrong])
     with monkeypatch.context() as patch:
-        patch.setattr(Engine, "grade", lambda _, attempt: Verdict.error(attempt, "grader_fault", "lost"))
+        patch.setattr(
+            Engine, "grade", lambda _, attempt: Verdict.failed(attempt, Reason.GRADER_FAULT, "lost")
+        )
         assert CliRunner().invoke(app, command).exit_code == 3
     assert rows(tmp_path / "kept.jsonl") == rows(tmp_path / "kept.left-out.jsonl") == []
 

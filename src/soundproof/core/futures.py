@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
-from concurrent.futures import CancelledError, Future, InvalidStateError
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -55,6 +55,15 @@ def wait_for(future: Future[T]) -> T:
         return future.result()
     finally:
         future.cancel()
+
+
+def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iterator[U]:
+    """`map`, for work that waits on an engine. Leaving the loop drops what has not begun, without waiting."""
+    threads = ThreadPoolExecutor(workers, thread_name_prefix="soundproof-tool")
+    try:
+        yield from threads.map(work, items)
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 def _follow(first: Future[T], step: Callable[[T], U | Future[U]], future: Future[U]) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.task import MALFORMED_FILES, Attempt, Limits
 
 ROOT = "Submission"
@@ -17,9 +18,9 @@ _MOST_OTHER_ENTRIES = 100_000
 
 
 class BadSubmission(Exception):
-    """The attempt is at fault and scores 0."""
+    """Files that break the rules of a submission. The attempt is at fault, and scores 0."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: Reason, message: str) -> None:
         super().__init__(reason, message)
         self.reason, self.message = reason, message
 
@@ -78,11 +79,13 @@ class _Size:
         self._count, self._bytes = self._count + 1, self._bytes + size
         most = limits.attempt_mb if path == ROOT_FILE else limits.file_mb
         if size > most * _MB:
-            raise BadSubmission("resource_limit", f"{path} is larger than {most} MB")
+            raise BadSubmission(Reason.RESOURCE_LIMIT, f"{path} is larger than {most} MB")
         if self._count > limits.file_count:
-            raise BadSubmission("resource_limit", f"there are more than {limits.file_count} files")
+            raise BadSubmission(Reason.RESOURCE_LIMIT, f"there are more than {limits.file_count} files")
         if self._bytes > limits.files_mb * _MB:
-            raise BadSubmission("resource_limit", f"the files hold more than {limits.files_mb} MB in all")
+            raise BadSubmission(
+                Reason.RESOURCE_LIMIT, f"the files hold more than {limits.files_mb} MB in all"
+            )
 
 
 def _lean_files(folder: Path, limits: Limits) -> Iterator[str]:
@@ -98,7 +101,9 @@ def _lean_files(folder: Path, limits: Limits) -> Iterator[str]:
             with os.scandir(folder / path) as entries:
                 for entry in entries:
                     if (left := left - 1) < 0:
-                        raise BadSubmission("resource_limit", f"{ROOT}/ holds too many files and folders")
+                        raise BadSubmission(
+                            Reason.RESOURCE_LIMIT, f"{ROOT}/ holds too many files and folders"
+                        )
                     waiting.append(f"{path}/{entry.name}")
         elif not stat.S_ISREG(mode):
             raise _bad(f"{path} is not a regular file")
@@ -117,7 +122,7 @@ def _without_following(path: str, flags: int) -> int:
 
 
 def _bad(message: str) -> BadSubmission:
-    return BadSubmission("bad_submission", message)
+    return BadSubmission(Reason.BAD_SUBMISSION, message)
 
 
 def _not_utf8(path: str) -> BadSubmission:

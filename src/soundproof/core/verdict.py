@@ -126,18 +126,6 @@ class Verdict(Value):
             message=message,
         )
 
-    @classmethod
-    def rejected(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
-        """The attempt is at fault."""
-        ids = attempt.model_dump(include={"task_id", "attempt_id"})
-        return cls(**ids, status="rejected", reward=0.0, reason=reason, message=message)
-
-    @classmethod
-    def error(cls, attempt: Attempt, reason: str, message: str) -> Verdict:
-        """The attempt could not be graded, through no fault of its own."""
-        ids = attempt.model_dump(include={"task_id", "attempt_id"})
-        return cls(**ids, status="error", reward=None, reason=reason, message=message)
-
 
 def stop_if_disk_full(verdict: Verdict) -> None:
     """For a run that can resume, which would otherwise go on to a null for every attempt."""

@@ -12,7 +12,6 @@ import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +35,7 @@ class Project:
     """Where the project's own modules are compiled to, as opposed to those of its dependencies."""
     compiled: frozenset[str] = field(init=False, compare=False, repr=False)
     """Every `.olean` there at the start, to tell a module that has gone from one that never was."""
+    _fingerprint: str = field(default="", init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         files = (str(file) for folder in self.search_path for file in _files(folder, (".olean",)))
@@ -56,10 +56,12 @@ class Project:
 
     def fingerprint(self) -> str:
         """An identity of toolchain, options and build, taken at the first call. Moving them keeps it."""
+        # On Python 3.11, `cached_property` takes a lock that a forked child can inherit held.
+        if not self._fingerprint:
+            object.__setattr__(self, "_fingerprint", self._take_fingerprint())
         return self._fingerprint
 
-    @cached_property
-    def _fingerprint(self) -> str:
+    def _take_fingerprint(self) -> str:
         builds = [
             [_file_identity(file, folder) for file in _files(folder, (".olean", ".olean.private", ".ir"))]
             for folder in self.search_path

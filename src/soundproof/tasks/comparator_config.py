@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from soundproof.core.errors import InputError
+from soundproof.core.reason import Reason
 from soundproof.core.submission import BadSubmission, read_submission
 from soundproof.core.task import Attempt, Limits, Task
 from soundproof.rows import is_text, read_text
@@ -55,9 +56,9 @@ def read_solution(solution: Path, task: Task) -> Attempt:
         return read_submission(solution, task.id, limits)
     proof = read_text(solution, at_most=(limits.attempt_mb << 20) + 1)
     if len(proof) > limits.attempt_mb << 20:
-        raise BadSubmission("resource_limit", f"The solution is larger than {limits.attempt_mb} MB.")
+        raise BadSubmission(Reason.RESOURCE_LIMIT, f"The solution is larger than {limits.attempt_mb} MB.")
     if not is_text(proof):
-        raise BadSubmission("compile_error", f"The solution {NOT_TEXT}.")
+        raise BadSubmission(Reason.COMPILE_ERROR, f"The solution {NOT_TEXT}.")
     return Attempt(task_id=task.id, proof=proof)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from soundproof.core.reason import Reason
 from soundproof.core.submission import ROOT, ROOT_FILE, BadSubmission
 from soundproof.text.attempt import read_code
 from soundproof.text.lean import Header, Import, split_header
@@ -55,7 +56,7 @@ class SubmissionModule:
             elif following in trail:
                 cycle = [each.path for each in (*list(trail)[list(trail).index(following) :], following)]
                 shown = cycle if len(cycle) <= 8 else [*cycle[:4], "…", *cycle[-3:]]
-                raise BadSubmission("compile_error", f"the imports form a cycle: {' → '.join(shown)}")
+                raise BadSubmission(Reason.COMPILE_ERROR, f"the imports form a cycle: {' → '.join(shown)}")
             elif following not in done:
                 trail[following] = imports(following)
         return order
@@ -69,13 +70,13 @@ def read_modules(proof: str, files: Mapping[str, str]) -> list[SubmissionModule]
     def imports(module: SubmissionModule) -> Iterator[SubmissionModule]:
         nonlocal lines
         if (lines := lines + len(module.header.imports)) > MAX_IMPORT_LINES:
-            raise BadSubmission("resource_limit", f"the files have more than {MAX_IMPORT_LINES} imports")
+            raise BadSubmission(Reason.RESOURCE_LIMIT, f"the files have more than {MAX_IMPORT_LINES} imports")
         for each in filter(_is_own, module.header.imports):
             if each.name not in known:
                 path = "/".join(each.name) + ".lean"
                 if path not in files or any("/" in part for part in each.name):
                     message = f"{module.path} imports `{str(each)[:200]}`, which is not among the files"
-                    raise BadSubmission("compile_error", message)
+                    raise BadSubmission(Reason.COMPILE_ERROR, message)
                 known[each.name] = SubmissionModule(each.name, path, files[path])
             module.imports.append(known[each.name])
             yield known[each.name]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from soundproof.core.futures import in_threads
+from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.kernel.grader import KernelGrader
@@ -44,12 +45,14 @@ def assemble_gaps(
     for solution in solutions:
         offered[solution.task_id].append(solution)
     result = Assembly()
-    with engine_maker(project, engine)(list(tasks)) as made, ThreadPoolExecutor(made.workers) as threads:
+    with engine_maker(project, engine)(list(tasks)) as made:
         read = read_sketches(made, sketches)
         gaps = {gap.task.id: gap for sketch in read for gap in sketch.gaps if gap.task}
         known = gaps.keys() | {gap.negation.id for gap in gaps.values() if gap.negation}
         result.unused = sorted(offered.keys() - known)
-        solved = threads.map(lambda key: _solve(kernel_of(made), gaps[key], offered.get(key, ())), gaps)
+        solved = in_threads(
+            lambda key: _solve(kernel_of(made), gaps[key], offered.get(key, ())), gaps, made.workers
+        )
         found = dict(zip(gaps, solved, strict=True))
 
         def finish(sketch: Sketch) -> tuple[Attempt, Verdict]:
@@ -60,10 +63,10 @@ def assemble_gaps(
             lost = [each for each in results.values() if isinstance(each, Verdict) and each.reward is None]
             if sketch.fault or lost:
                 reason, message = (lost[0].reason, lost[0].message) if lost else (sketch.cause, sketch.detail)
-                return attempt, Verdict.error(attempt, reason or "grader_fault", message)
+                return attempt, Verdict.failed(attempt, Reason(reason or Reason.GRADER_FAULT), message)
             return attempt, kernel_of(made).grade(made.tasks[attempt.task_id], attempt)
 
-        for sketch, (attempt, verdict) in zip(read, threads.map(finish, read), strict=True):
+        for sketch, (attempt, verdict) in zip(read, in_threads(finish, read, made.workers), strict=True):
             result.attempts.append(attempt)
             result.verdicts.append(verdict)
             if verdict.reward == 1:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from soundproof.core.errors import InputError
+from soundproof.core.futures import in_threads
 from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Task
 from soundproof.engine import Engine
@@ -53,12 +53,7 @@ def kernel_of(engine: Engine) -> KernelGrader:
 
 
 def read_sketches(engine: Engine, attempts: Iterable[Attempt]) -> list[Sketch]:
-    attempts = list(attempts)
-    threads = ThreadPoolExecutor(engine.workers, thread_name_prefix="soundproof-gaps")
-    try:
-        return list(threads.map(lambda attempt: _read(engine, attempt), attempts))
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    return list(in_threads(lambda attempt: _read(engine, attempt), attempts, engine.workers))
 
 
 def _read(engine: Engine, attempt: Attempt) -> Sketch:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from soundproof.core.futures import in_threads
 from soundproof.core.task import Attempt, Task, Value
 from soundproof.tasks.gaps.read import MakeEngine, Sketch, engine_maker, read_sketches
 from soundproof.tasks.gaps.state import Gap
@@ -109,9 +109,5 @@ def _test(gaps: list[Gap], make: MakeEngine) -> dict[str, tuple[str | None, str]
                 else (None, "")
             )
 
-        with ThreadPoolExecutor(engine.workers, thread_name_prefix="soundproof-gaps") as threads:
-            return {
-                gap.task.id: found
-                for gap, found in zip(gaps, threads.map(test, gaps), strict=True)
-                if gap.task
-            }
+        tested = zip(gaps, in_threads(test, gaps, engine.workers), strict=True)
+        return {gap.task.id: found for gap, found in tested if gap.task}

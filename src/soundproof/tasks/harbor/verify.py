@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 from soundproof.core.errors import SetupError
+from soundproof.core.reason import Reason
 from soundproof.core.submission import BadSubmission, read_submission
 from soundproof.core.task import Attempt, Limits, Task
 from soundproof.core.verdict import Verdict
@@ -47,25 +48,25 @@ def grade_workspace(exported: ExportedTask, workspace: Path) -> Verdict:
             task, exported.grading, read_submission(workspace, task.id, task.limits or Limits())
         )
     except BadSubmission as bad:
-        return Verdict.rejected(blank, bad.reason, bad.message)
+        return Verdict.failed(blank, bad.reason, bad.message)
 
 
 def read_prose(workspace: Path, task_id: str) -> Attempt:
     """Raises `BadSubmission`."""
     file, most = workspace / PROSE_FILE, Limits().attempt_mb
     if not os.path.lexists(file):
-        raise BadSubmission("bad_submission", f"there is no {PROSE_FILE}")
+        raise BadSubmission(Reason.BAD_SUBMISSION, f"there is no {PROSE_FILE}")
     status = file.lstat()
     if not stat.S_ISREG(status.st_mode):
-        raise BadSubmission("bad_submission", f"{PROSE_FILE} is not a regular file")
+        raise BadSubmission(Reason.BAD_SUBMISSION, f"{PROSE_FILE} is not a regular file")
     if status.st_size > most << 20:
-        raise BadSubmission("resource_limit", f"{PROSE_FILE} is larger than {most} MB")
+        raise BadSubmission(Reason.RESOURCE_LIMIT, f"{PROSE_FILE} is larger than {most} MB")
     try:
         return Attempt(task_id=task_id, proof=file.read_text(encoding="utf-8-sig"))
     except UnicodeError:
-        raise BadSubmission("bad_submission", f"{PROSE_FILE} is not UTF-8") from None
+        raise BadSubmission(Reason.BAD_SUBMISSION, f"{PROSE_FILE} is not UTF-8") from None
     except PermissionError:
-        raise BadSubmission("bad_submission", f"{PROSE_FILE} may not be read") from None
+        raise BadSubmission(Reason.BAD_SUBMISSION, f"{PROSE_FILE} may not be read") from None
 
 
 def _panel(grading: GraderSettings) -> Panel:
@@ -79,7 +80,7 @@ def _panel(grading: GraderSettings) -> Panel:
 def _grade_prose(task: Task, grading: GraderSettings, attempt: Attempt) -> Verdict:
     with Engine([task], judge=_panel(grading)) as engine:
         verdict = _within(grading.grade_seconds, engine, attempt)
-    return verdict or Verdict.error(attempt, "grader_fault", "the judge did not answer in time")
+    return verdict or Verdict.failed(attempt, Reason.GRADER_FAULT, "the judge did not answer in time")
 
 
 def _grade_lean(task: Task, grading: GraderSettings, attempt: Attempt) -> Verdict:
@@ -90,12 +91,12 @@ def _grade_lean(task: Task, grading: GraderSettings, attempt: Attempt) -> Verdic
         ready = _within(grading.setup_seconds - (time.monotonic() - began), engine, blank)
         if ready is None:
             late = f"the challenge did not load in {grading.setup_seconds:g} s"
-            return Verdict.error(attempt, "grader_fault", late)
+            return Verdict.failed(attempt, Reason.GRADER_FAULT, late)
         if ready.status == "error":
             return ready
         verdict = _within(grading.grade_seconds, engine, attempt)
     late = f"checking did not finish in {grading.grade_seconds:g} s"
-    return verdict or Verdict.rejected(attempt, "resource_limit", late)
+    return verdict or Verdict.failed(attempt, Reason.RESOURCE_LIMIT, late)
 
 
 def _started(task: Task, grading: GraderSettings) -> Engine:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from soundproof.core.errors import SetupError
+from soundproof.core.futures import in_threads
 from soundproof.core.task import Attempt, Milestone, Task
 from soundproof.core.verdict import Earned
 from soundproof.credit.weights import with_light_cases
@@ -29,13 +29,11 @@ def weigh_milestones(
     """
     tasks = list(tasks)
     with Engine((goal for task in tasks for goal in goals(task)), project=project, workers=workers) as engine:
-        weigher, threads = Weigher(engine, Automation(engine)), ThreadPoolExecutor(engine.workers)
+        weigher = Weigher(engine, Automation(engine))
         try:
-            return list(threads.map(lambda task: weighted(task, weigher.faults(task)), tasks))
+            return list(in_threads(lambda task: weighted(task, weigher.faults(task)), tasks, engine.workers))
         except GraderFault as fault:
             raise SetupError(f"milestones could not be weighed: {fault}") from None
-        finally:
-            threads.shutdown(wait=False, cancel_futures=True)
 
 
 def goals(task: Task) -> Iterator[Task]:

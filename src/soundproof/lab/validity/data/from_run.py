@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
+from soundproof.core.futures import in_threads
 from soundproof.core.task import Attempt, Task
 from soundproof.core.verdict import Verdict
 from soundproof.engine import Engine
@@ -29,16 +29,12 @@ def labelled(run: Run, engine: Engine, left_out: Counter[str]) -> Iterator[Label
     """
     jobs, seen = _jobs(run, left_out), Seen()
     source = run.info.settings.model if run.info else run.name
-    threads = ThreadPoolExecutor(engine.workers)
-    try:
-        while batch := list(islice(jobs, _BATCH)):
-            for row in threads.map(lambda job: _label(engine, source, *job), batch):
-                if row and seen.add(row.lean):
-                    yield row
-                else:
-                    left_out["duplicate" if row else "no answer from Lean"] += 1
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    while batch := list(islice(jobs, _BATCH)):
+        for row in in_threads(lambda job: _label(engine, source, *job), batch, engine.workers):
+            if row and seen.add(row.lean):
+                yield row
+            else:
+                left_out["duplicate" if row else "no answer from Lean"] += 1
 
 
 def _jobs(run: Run, left_out: Counter[str]) -> Iterator[_Job]:
