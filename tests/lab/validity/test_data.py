@@ -86,6 +86,14 @@ def test_labels_are_those_of_plain_lean(make, tasks, project, tmp_path):
         assert row.valid == (ran.returncode == 0 and "declaration uses" not in ran.stdout), row.lean
 
 
+def test_labels_are_made_again_under_other_settings(make, tasks, engine, monkeypatch):
+    compiled = make(tasks, variants=0).compiled
+    assert compiled and make(tasks, variants=0).compiled == 0
+    other = engine.settings() | {"sandboxed": False}
+    monkeypatch.setattr(engine, "settings", lambda: other)
+    assert make(tasks, variants=0).compiled == compiled
+
+
 def test_a_run_resumes_to_the_same_rows_and_records_its_sources(make, tasks, tmp_path):
     first = make(tasks, variants=3)
     journal = tmp_path / "rows.jsonl.journal"

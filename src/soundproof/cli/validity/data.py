@@ -14,6 +14,7 @@ from soundproof.cli.options import Compiling
 from soundproof.cli.output import say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
+from soundproof.core.task import Task
 from soundproof.rows.write import is_parquet
 
 if TYPE_CHECKING:
@@ -67,7 +68,9 @@ def data(
         taken.append(path.resolve())
     lean = compiling.lean()
     plan = DataPlan(rows or (None if sources else _BUILT_IN_ROWS), variants, seed)
-    with options.make_engine((), lean) as engine, closing(Display("labelled")) as display:
+    # An engine states Lean's part of its settings, by which labels are kept, only if it has a Lean task.
+    any_task = Task(id="labels", kind="lean", challenge="theorem goal : True := sorry")
+    with options.make_engine([any_task], lean) as engine, closing(Display("labelled")) as display:
         built = load_project(lean.project)
         found = [read_source(each, built, seed, sample) for each in sources or ("init", "starter")]
         lists = [read_source(each, built, seed) for each in exclude or ()]

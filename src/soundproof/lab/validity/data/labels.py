@@ -32,12 +32,12 @@ class StoredLabel(Value):
 
 
 class LabelCache:
-    """Compiles each file once. `build` names the toolchain and the project. Threads may share it."""
+    """Compiles each file once. `settings` holds all else that can change a label. Threads may share it."""
 
     def __init__(
-        self, journal: Journal[StoredLabel], build: str, compile_file: Callable[[str], Compiled]
+        self, journal: Journal[StoredLabel], settings: str, compile_file: Callable[[str], Compiled]
     ) -> None:
-        self._journal, self._build, self._compile = journal, build, compile_file
+        self._journal, self._settings, self._compile = journal, settings, compile_file
         # A line that a crash tore is labelled again.
         rows = (row for _, row in journal.rows(skip_bad=True))
         self._known = {row.key: Compiled(row.valid, row.message, row.seconds) for row in rows}
@@ -45,7 +45,7 @@ class LabelCache:
         self.compiled = 0
 
     def label(self, lean: str) -> Compiled:
-        key = hashlib.sha256(f"{self._build}\n{lean}".encode(errors="surrogatepass")).hexdigest()[:32]
+        key = hashlib.sha256(f"{self._settings}\n{lean}".encode(errors="surrogatepass")).hexdigest()[:32]
         if known := self._known.get(key):
             return known
         valid, message, seconds = label = self._compile(lean)

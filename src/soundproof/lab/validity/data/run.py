@@ -76,8 +76,7 @@ def make_data(
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         with Journal(log, StoredLabel) as journal:
-            unsandboxed = engine.kernel_grader().pool.mode == "none"
-            labels = LabelCache(journal, project.fingerprint() + " unsandboxed" * unsandboxed, engine.compile)
+            labels = LabelCache(journal, json.dumps(engine.settings(), default=str), engine.compile)
             journal.sync()  # It marks `out` as ours, even if no label is ever stored.
             manifest.unlink(missing_ok=True)
             observer.begin(0, plan.rows or (None if plan.variants else len(seeds)))
