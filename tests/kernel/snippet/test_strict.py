@@ -187,8 +187,7 @@ def test_the_first_pass_runs_no_code_with_side_effects(engine):
     """Each of these fails if it has run before in this process's folder."""
 
     def once(name):
-        check = f'if let .ok _ ← (IO.FS.readFile "{name}").toBaseIO then throw (.userError "twice")'
-        return f'(do (do {check}); IO.FS.writeFile "{name}" "" : IO Unit)'
+        return f'(discard (IO.FS.Handle.mk "{name}" .writeNew) : IO Unit)'
 
     code = f"""{LEAN}
 run_cmd {once("a")}
@@ -199,4 +198,4 @@ def d : Nat := by_elab do {once("d")}; pure (mkNatLit 0)
 def e : Nat := by run_tac {once("e")}
                   exact 0"""
     assert errors(engine, code) == []
-    assert "twice" in errors(engine, f"{code}\n#eval {once('e')}")[0][1]
+    assert "already exists" in errors(engine, f"{code}\n#eval {once('e')}")[0][1]
