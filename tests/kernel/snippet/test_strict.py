@@ -199,3 +199,11 @@ def e : Nat := by run_tac {once("e")}
                   exact 0"""
     assert errors(engine, code) == []
     assert "already exists" in errors(engine, f"{code}\n#eval {once('e')}")[0][1]
+
+
+def test_a_librarys_lemma_is_a_statement(library):
+    header = "import Mathlike\n"
+    with Engine([], project=library, workers=1) as engine:
+        assert errors(engine, f"{header}lemma a (n : Nat) : n < n + 1 := by omega") == []
+        hidden = f"{header}lemma t : True := trivial\n#guard_msgs (drop all) in\nlemma t : 1 = 2 := by rfl"
+        assert [place for place, _ in errors(engine, hidden)] == [(4, 6)]
