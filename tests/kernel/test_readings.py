@@ -116,6 +116,8 @@ elab "second_time" : tactic => do
     [
         "second_time\n  simp",
         "second_time\n\nsimp",
+        "second_time; simp only [Nat.zero_add,\n  implies_true]",
+        "  have h : ∀ n, 0 + n = n := by\n    second_time\n    simp\n  exact h",
         f"import Lean\nopen List\n{STATEMENT} := by second_time; simp",
     ],
 )

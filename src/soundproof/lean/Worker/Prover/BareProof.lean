@@ -83,8 +83,9 @@ def Parsed.hasEmptyBlock (parsed : Parsed) : Bool :=
 
 /-- The columns at which the first line may belong, the likeliest first. -/
 def columns (first : Token) (own : Nat) (later : Array Token) (isBullet : Bool) : List Nat :=
-  let indents := ((later.toList.filter (·.start > first.start)).filterMap (·.indent)).takeWhile (· > own)
-  let distinct := (indents.eraseDups.toArray.qsort (· < ·)).toList.take 2
+  let (deeper, rest) := ((later.toList.filter (·.start > first.start)).filterMap (·.indent)).span (· > own)
+  -- A later line at the same column shows that nothing was stripped, unless it may be text that the model ran on into.
+  let distinct := if own > 0 && rest.head? == some own then [] else (deeper.eraseDups.toArray.qsort (· < ·)).toList.take 2
   (distinct.map (fun column => if isBullet then max own (column - 2) else column) ++ [own]).eraseDups
 
 /-- The best of some layouts. It parses no more of them once one has read the whole attempt. -/
@@ -154,13 +155,15 @@ def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : 
   if tactics.complete && (likeliest.complete || !misspelt) then
     -- Some words, such as `absurd` and `rfl`, are both tactics and constants.
     let second := attempt.tokens.find? fun token => token.start > first.start && token.indent.isSome
+    let endsInTerm := (unknownTactic? likeliest.command).isSome
     let inFirstLine (setback : Setback) := (offsetOf setback).any fun offset =>
-      !likeliest.complete || second.all (offset < ·.start)
+      endsInTerm || second.all (offset < ·.start)
     let mut others := []
-    if !likeliest.complete || (← meanings state first.name) > 0 then others := [problem.best asTerm]
+    if endsInTerm || (← meanings state first.name) > 0 then others := [problem.best asTerm]
     if likeliest.complete && tactics.layout.column != own && (← meanings state ((second.map (·.name)).getD .anonymous)) > 0 then
       others := others ++ [problem.parse { tactics.layout with column := own }]
-    return reading tactics :: (others.filter (·.complete)).map (reading · inFirstLine) ++ shortened tactics asTactics false
+    let differing := others.filter fun other => other.complete && !other.command.structEq tactics.command
+    return reading tactics :: differing.map (reading · inFirstLine) ++ shortened tactics asTactics false
   let term := problem.best asTerm
   let isTerm := !misspelt && (term.reach > tactics.reach || term.complete && term.reach == tactics.reach)
   let others := if misspelt then [tactics, term] else if isTerm then [] else [term]
