@@ -11,7 +11,14 @@ from soundproof.engine import Sandbox
 from soundproof.tasks.derive.holdout import parent_id
 from soundproof.tasks.derive.milestones import NOTE as MILESTONES_NOTE
 from soundproof.tasks.derive.milestones import fresh_names
-from soundproof.tasks.derive.reader import Anatomy, Part, Reader, Unusable, derive_all, noted
+from soundproof.tasks.derive.reader import (
+    NoUsableReference,
+    ParsedReference,
+    ProofPart,
+    ReferenceReader,
+    derive_all,
+    noted,
+)
 from soundproof.text.lean import split_header
 
 NOTE = "ladder_note"
@@ -44,10 +51,10 @@ def make_ladders(
     )
 
 
-def _ladder(task: Task, reader: Reader) -> list[Task]:
+def _ladder(task: Task, reader: ReferenceReader) -> list[Task]:
     try:
         ladder = _Ladder(task, reader.read(task), reader)
-    except Unusable as why:
+    except NoUsableReference as why:
         return [noted(_placed(task, task, 0, [], []), NOTE, [str(why)])]
     return ladder.build()
 
@@ -60,16 +67,16 @@ def _placed(task: Task, parent: Task, rung: int, needs: list[str], given: list[s
 class _Ladder:
     """Each rung is cut from the reference's own text. Numbers are those of its commands."""
 
-    def __init__(self, task: Task, anatomy: Anatomy, reader: Reader) -> None:
-        self._task, self._anatomy, self._reader = task, anatomy, reader
-        self._commands = anatomy.commands
-        self._theorems = {part.command: part for part in anatomy.parts if part.kind in ("lemma", "target")}
+    def __init__(self, task: Task, parsed: ParsedReference, reader: ReferenceReader) -> None:
+        self._task, self._parsed, self._reader = task, parsed, reader
+        self._commands = parsed.commands
+        self._theorems = {part.command: part for part in parsed.parts if part.kind in ("lemma", "target")}
         self._rungs: list[Task] = []
-        self._alone: dict[Part, str] = {}
+        self._alone: dict[ProofPart, str] = {}
         self._step_names = fresh_names("step", task)
 
     def build(self) -> list[Task]:
-        parts, task, failed = self._anatomy.parts, self._task, []
+        parts, task, failed = self._parsed.parts, self._task, []
         targets = [part for part in parts if part.kind == "target"]
         for part in filter(self._can_stand, parts):
             name = next(self._step_names) if part.kind == "step" else part.name
@@ -86,7 +93,7 @@ class _Ladder:
             notes.append("its reference has no lemma or top-level step that can be a rung")
         return [*self._rungs, noted(_placed(task, task, len(needs), needs, []), NOTE, notes)]
 
-    def _can_stand(self, part: Part) -> bool:
+    def _can_stand(self, part: ProofPart) -> bool:
         if part.kind == "case" or part.dropped in ("answer", "target", "repeat"):
             return False
         # The reference's own definitions may spell out an answer.
@@ -99,7 +106,7 @@ class _Ladder:
             return False
         return all(self._commands[each].kind != "hole" for each in self._closure(part.uses, part))
 
-    def _add(self, part: Part, name: str, *, given: bool, after: str | None = None) -> str | bool | None:
+    def _add(self, part: ProofPart, name: str, *, given: bool, after: str | None = None) -> str | bool | None:
         """The new rung's id, `False` if it fails, or `None` if there is nothing to give."""
         stated = self._closure(part.states, part)
         used = self._closure(part.uses, part) | stated
@@ -125,12 +132,12 @@ class _Ladder:
                 return rung.id
         return False
 
-    def _givable(self, numbers: Set[int], part: Part) -> set[int]:
+    def _givable(self, numbers: Set[int], part: ProofPart) -> set[int]:
         """Without a lemma that restates a target, whose proof would be the target's, or what rests on one."""
         twins = {number for number, each in self._theorems.items() if each.dropped == "target"}
         return {number for number in numbers if not (twins and twins & self._closure([number], part))}
 
-    def _closure(self, roots: Iterable[int], part: Part, *, by_name: bool = False) -> set[int]:
+    def _closure(self, roots: Iterable[int], part: ProofPart, *, by_name: bool = False) -> set[int]:
         """What `roots` and the settings before `part` rest on."""
         settings = (n for n in range(part.command) if self._commands[n].kind == "setting")
         waiting, found = [*roots, *settings], set()
@@ -143,16 +150,16 @@ class _Ladder:
                     waiting += command.mentions
         return found
 
-    def _cut(self, part: Part, name: str, shown: Set[int], proved: Set[int], given: bool) -> Task:
-        task, anatomy = self._task, self._anatomy
+    def _cut(self, part: ProofPart, name: str, shown: Set[int], proved: Set[int], given: bool) -> Task:
+        task, parsed = self._task, self._parsed
         start, end = self._commands[part.command].span
         if part.kind == "step":
             statement = f"theorem {name}{part.signature}"
-            step = anatomy.text(*part.span)
+            step = parsed.text(*part.span)
             theorem = f"{statement} := by\n{step}\n{step[: -len(step.lstrip())]}assumption"
         else:
-            statement, theorem = anatomy.text(start, part.span[0]).rstrip(), anatomy.text(start, end)
-        header, before = f"{anatomy.header}\n\n".lstrip(), self._join(shown, part)
+            statement, theorem = parsed.text(start, part.span[0]).rstrip(), parsed.text(start, end)
+        header, before = f"{parsed.header}\n\n".lstrip(), self._join(shown, part)
         goal, context = f"{statement} := sorry\n", task.context
         if context and (given or split_header(context)[0] != split_header(header)[0]):
             context = f"{header}{split_header(context)[1].strip()}\n\n"
@@ -178,13 +185,13 @@ class _Ladder:
         }
         return task.model_copy(update=changes)
 
-    def _join(self, numbers: Set[int], part: Part) -> str:
+    def _join(self, numbers: Set[int], part: ProofPart) -> str:
         def texts() -> Iterator[str]:
             for number, command in enumerate(self._commands[: part.command]):
                 applies = (
                     command.kind == "attribute" and {n for n in command.mentions if n < number} <= numbers
                 )
                 if applies or (number in numbers and command.kind != "attribute"):
-                    yield f"{self._anatomy.text(*command.span)}\n\n"
+                    yield f"{self._parsed.text(*command.span)}\n\n"
 
         return "".join(texts())

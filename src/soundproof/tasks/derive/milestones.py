@@ -15,7 +15,13 @@ from soundproof.core.plural import plural
 from soundproof.core.task import Milestone, Task
 from soundproof.credit.weights import SPECIAL_CASE, with_light_cases
 from soundproof.engine import Sandbox
-from soundproof.tasks.derive.reader import Anatomy, Reader, Unusable, derive_all, noted
+from soundproof.tasks.derive.reader import (
+    NoUsableReference,
+    ParsedReference,
+    ReferenceReader,
+    derive_all,
+    noted,
+)
 
 NOTE = "milestones_note"
 _STEMS = {"lemma": "lemma", "step": "step", "case": SPECIAL_CASE}
@@ -50,20 +56,20 @@ def add_milestones(
     )
 
 
-def _add(task: Task, reader: Reader, with_definitions: bool) -> list[Task]:
+def _add(task: Task, reader: ReferenceReader, with_definitions: bool) -> list[Task]:
     try:
-        anatomy = reader.read(task)
-    except Unusable as why:
+        parsed = reader.read(task)
+    except NoUsableReference as why:
         return [noted(task, NOTE, [str(why)])]
     definitions: dict[int, str] = {}
     # A definition could hold a hole's answer.
-    if with_definitions and not task.definition_names and (lacking := _lacking(task, anatomy)):
-        with suppress(Unusable):
-            anatomy, definitions = reader.read(task, list(lacking.values())), lacking
-    targets = sum(part.kind == "target" for part in anatomy.parts)
-    weighed = with_light_cases([*task.milestones, *_milestones(task, anatomy, definitions)], targets)
+    if with_definitions and not task.definition_names and (lacking := _lacking(task, parsed)):
+        with suppress(NoUsableReference):
+            parsed, definitions = reader.read(task, list(lacking.values())), lacking
+    targets = sum(part.kind == "target" for part in parsed.parts)
+    weighed = with_light_cases([*task.milestones, *_milestones(task, parsed, definitions)], targets)
     added = tuple(each for each in weighed[len(task.milestones) :] if each.weight)
-    dropped = Counter((part.kind, part.dropped) for part in anatomy.parts if part.kind != "case")
+    dropped = Counter((part.kind, part.dropped) for part in parsed.parts if part.kind != "case")
     notes = [
         f"left out {plural(count, kind)} that {_LEFT_OUT[why]}"
         for (kind, why), count in dropped.items()
@@ -78,29 +84,29 @@ def _add(task: Task, reader: Reader, with_definitions: bool) -> list[Task]:
     return [noted(task, NOTE, notes)]
 
 
-def _lacking(task: Task, anatomy: Anatomy) -> dict[int, str]:
+def _lacking(task: Task, parsed: ParsedReference) -> dict[int, str]:
     """The reference's own definitions that lemmas could not be stated without, by command."""
-    needed = _needed(anatomy, {n for part in anatomy.parts if part.dropped == "foreign" for n in part.states})
-    texts = {n: anatomy.text(*anatomy.commands[n].span) for n in needed}
+    needed = _needed(parsed, {n for part in parsed.parts if part.dropped == "foreign" for n in part.states})
+    texts = {n: parsed.text(*parsed.commands[n].span) for n in needed}
     challenge = " ".join((task.challenge or "").split())
     return {
         n: text
         for n, text in texts.items()
-        if anatomy.commands[n].kind == "definition" and " ".join(text.split()) not in challenge
+        if parsed.commands[n].kind == "definition" and " ".join(text.split()) not in challenge
     }
 
 
-def _needed(anatomy: Anatomy, commands: Iterable[int]) -> list[int]:
+def _needed(parsed: ParsedReference, commands: Iterable[int]) -> list[int]:
     """With the earlier commands that they use, in the reference's order."""
     needed = set(commands)
-    for number in reversed(range(len(anatomy.commands))):
+    for number in reversed(range(len(parsed.commands))):
         if number in needed:
-            needed.update(anatomy.commands[number].uses)
+            needed.update(parsed.commands[number].uses)
     return sorted(needed)
 
 
-def _milestones(task: Task, anatomy: Anatomy, definitions: dict[int, str]) -> Iterator[Milestone]:
-    parts = [part for part in anatomy.parts if part.signature and not part.dropped]
+def _milestones(task: Task, parsed: ParsedReference, definitions: dict[int, str]) -> Iterator[Milestone]:
+    parts = [part for part in parsed.parts if part.signature and not part.dropped]
     sizes = [part.tokens for part in parts if part.kind != "case"]
     names = {kind: fresh_names(stem, task) for kind, stem in _STEMS.items()}
     for part in parts:
@@ -109,7 +115,7 @@ def _milestones(task: Task, anatomy: Anatomy, definitions: dict[int, str]) -> It
         yield Milestone(
             statement=f"theorem {next(names[part.kind])}{part.signature} := sorry",
             weight=weight,
-            definitions=tuple(definitions[n] for n in _needed(anatomy, part.states) if n in definitions),
+            definitions=tuple(definitions[n] for n in _needed(parsed, part.states) if n in definitions),
         )
 
 

@@ -1,4 +1,4 @@
-"""Taking a reference proof apart, with the `derive` role of `lean/Worker/Tools/Derive/Serve.lean`."""
+"""Takes a reference proof apart, with the `derive` role of `lean/Worker/Tools/Derive/Serve.lean`."""
 
 from __future__ import annotations
 
@@ -21,13 +21,12 @@ from soundproof.kernel.outcome import Failed
 from soundproof.kernel.trial import Trial
 from soundproof.lean.build import require_role
 from soundproof.lean.parent import spell_header
-from soundproof.lean.process import Died
-from soundproof.lean.project import load_project
+from soundproof.lean.runner import JobCrashed, WorkerLost
 from soundproof.lean.usage import OverLimit
 
 
-class Part(Value):
-    """`Part` of `Serve.lean`."""
+class ProofPart(Value):
+    """A statement that a reference proves, or a special case of a target. See `Part` in `Serve.lean`."""
 
     kind: Literal["target", "lemma", "step", "case"]
     name: str
@@ -40,84 +39,74 @@ class Part(Value):
     dropped: Literal["answer", "foreign", "target", "repeat", "listed"] | None = None
 
 
-class Command(Value):
+class ReferenceCommand(Value):
+    """One command of a reference, with the numbers of the other commands that it needs."""
+
     kind: Literal["hole", "theorem", "mutual", "definition", "attribute", "query", "setting"]
     span: tuple[int, int]
     mentions: tuple[int, ...]
-    """By name alone, which also finds a lemma that leaves no trace in the proof term."""
+    """Those that it names, which also finds a lemma that leaves no trace in the proof term."""
     uses: tuple[int, ...]
 
 
-class Anatomy(Value):
-    """An accepted reference. Spans are offsets in `source`."""
+class ParsedReference(Value):
+    """An accepted reference, with its commands and parts. Spans are byte offsets in `source`."""
 
     header: str
     source: bytes
-    commands: tuple[Command, ...]
-    parts: tuple[Part, ...]
+    commands: tuple[ReferenceCommand, ...]
+    parts: tuple[ProofPart, ...]
 
     def text(self, start: int, end: int) -> str:
-        """From the line's start if only spaces come before, since Lean reads columns."""
+        """Returns a span's text, indented to its column, since Lean reads columns."""
         line = self.source.rfind(b"\n", 0, start) + 1
         return " " * len(self.source[line:start].decode()) + self.source[start:end].decode()
 
 
-class Unusable(Exception):
-    """Why nothing can be made from a task."""
+class NoUsableReference(Exception):
+    """Says why no milestone or easier task can be made from a task's reference."""
 
 
-class Reader:
-    """Safe to call from many threads. Lean starts when the first task needs it."""
+class ReferenceReader:
+    """Has Lean take references apart. It is safe to call from many threads, and starts Lean when needed."""
 
-    def __init__(self, project: Path | None, limits: Limits, sandbox: Sandbox, workers: int) -> None:
-        self._project, self._limits, self._workers = project, limits, workers
-        self._mode = None if sandbox == "auto" else sandbox
-        self._lean: tuple[KernelGrader, Challenges] | None = None
-        self._lock = threading.Lock()
+    def __init__(self, engine: Engine, limits: Limits) -> None:
+        self._engine, self._limits = engine, limits
         self.stopped = threading.Event()
 
-    def read(self, task: Task, definitions: Sequence[str] = ()) -> Anatomy:
-        """Parts are stated after the challenge and `definitions`. Raises `Unusable`."""
+    def read(self, task: Task, definitions: Sequence[str] = ()) -> ParsedReference:
+        """Parts are stated after the challenge and `definitions`. Raises `NoUsableReference`."""
         if task.kind != "lean":
-            raise Unusable("it is not a Lean task")
+            raise NoUsableReference("it is not a Lean task")
         if not (task.reference or "").strip():
-            raise Unusable(
+            raise NoUsableReference(
                 "its reference is in a repository" if task.reference_source else "it has no reference"
             )
         try:
-            return self._read(task, definitions)
+            grader = self._engine.kernel_grader()
+            return grader.runner.retry(lambda: self._read(grader, task, definitions), self.stopped.is_set)
         except BrokenTask as error:
-            raise Unusable(f"the task is broken: {error}") from None
-        except (Died, OverLimit) as error:
-            raise Unusable(f"the process reading its reference {error}") from None
+            raise NoUsableReference(f"the task is broken: {error}") from None
+        except (JobCrashed, OverLimit) as error:
+            raise NoUsableReference(f"the process reading its reference {error}") from None
+        except WorkerLost as error:
+            raise NoUsableReference(f"its reference could not be read: {error}") from None
 
     def accepts(self, task: Task) -> bool:
         """Whether the grader accepts the task's reference."""
         attempt = Attempt(task_id=task.id, proof=task.reference or "")
-        return self._started()[0].grade(task, attempt, self.stopped.is_set).reward == 1
+        return self._engine.kernel_grader().grade(task, attempt, self.stopped.is_set).reward == 1
 
-    def close(self) -> None:
-        if self._lean:
-            self._lean[0].close()
-
-    def _started(self) -> tuple[KernelGrader, Challenges]:
-        with self._lock:
-            if not self._lean:
-                grader = KernelGrader(load_project(self._project), self._limits, self._mode, self._workers)
-                self._lean = grader, Challenges(grader.pool)
-            return self._lean
-
-    def _read(self, task: Task, definitions: Sequence[str]) -> Anatomy:
-        grader, challenges = self._started()
+    def _read(self, grader: KernelGrader, task: Task, definitions: Sequence[str]) -> ParsedReference:
         pool, stopped = grader.pool, self.stopped.is_set
         require_role(pool.program, "derive", "Deriving tasks from a reference")
         limits = (task.limits or Limits()).over(self._limits)
         bare = task.model_copy(update={"milestones": ()})
-        challenge = challenges.get(bare, limits, stopped)
+        challenge = Challenges(pool).get(bare, limits, stopped)
         trial = Trial(pool, grader.project, bare, task.reference or "", limits, stopped, Cores(1), {})
         outcome = trial.run(challenge)
         if isinstance(outcome, Failed):
-            raise Unusable(f"its reference is rejected ({outcome.reason}): {outcome.message}")
+            raise NoUsableReference(f"its reference is rejected ({outcome.reason}): {outcome.message}")
         assert outcome.header  # A reference is one file.
         given = challenge.outline.text[: challenge.outline.end_of(challenge.targets)]
         start = replace(challenge.start, header=outcome.header)
@@ -136,13 +125,13 @@ class Reader:
             child.send({"role": "derive"}, request)
             reply = json.loads(child.receive())
         if "error" in reply:
-            raise Unusable(reply["error"])
-        return Anatomy(header=spell_header(outcome.header), source=outcome.text.encode(), **reply)
+            raise NoUsableReference(reply["error"])
+        return ParsedReference(header=spell_header(outcome.header), source=outcome.text.encode(), **reply)
 
 
 def derive_all(
     tasks: Iterable[Task],
-    make: Callable[[Task, Reader], list[Task]],
+    make: Callable[[Task, ReferenceReader], list[Task]],
     observer: Observer | None,
     *,
     project: str | Path | None,
@@ -151,14 +140,11 @@ def derive_all(
     memory: int | None,
     sandbox: Sandbox,
 ) -> list[Task]:
-    """What `make` gives for each task, in order."""
+    """Returns the tasks that `make` gives for each task, in order."""
     tasks, observer = list(tasks), observer or Observer()
-    # It refuses bad settings and repeated ids as grading does, and starts nothing.
-    with Engine(tasks, workers=workers, timeout=timeout, memory=memory, sandbox=sandbox) as engine:
-        workers = engine.workers
-    limits = Limits.model_validate({"timeout": timeout, "memory_mb": memory})
-    reader = Reader(None if project is None else Path(project), limits, sandbox, workers)
-    threads = ThreadPoolExecutor(workers, thread_name_prefix="soundproof-derive")
+    engine = Engine(tasks, project=project, workers=workers, timeout=timeout, memory=memory, sandbox=sandbox)
+    reader = ReferenceReader(engine, Limits.model_validate({"timeout": timeout, "memory_mb": memory}))
+    threads = ThreadPoolExecutor(engine.workers, thread_name_prefix="soundproof-derive")
     made: dict[str, Task] = {}
     observer.begin(0, len(tasks))
     try:
@@ -172,12 +158,12 @@ def derive_all(
     finally:
         reader.stopped.set()
         threads.shutdown(cancel_futures=True)
-        reader.close()
+        engine.close()
     return list(made.values())
 
 
 def noted(task: Task, key: str, notes: Iterable[str]) -> Task:
-    """`task` with its notes under `key` in its metadata, in place of any from an earlier run."""
+    """Returns `task` with its notes under `key` in its metadata, in place of any from an earlier run."""
     metadata = {name: value for name, value in task.metadata.items() if name != key}
     if note := "; ".join(notes):
         metadata[key] = note
