@@ -15,7 +15,7 @@ from soundproof.credit.search import Claim, Matcher, harvest, harvest_pieces, ke
 from soundproof.credit.settings import PartialCredit
 from soundproof.kernel.challenge import Challenge, Challenges
 from soundproof.kernel.judge import Accepted
-from soundproof.kernel.outcome import Failed
+from soundproof.kernel.outcome import Failed, Outcome, Proved
 from soundproof.kernel.trial import Trial
 from soundproof.lean.pool import Warm
 from soundproof.lean.report import EMPTY_HAND_OVER
@@ -50,7 +50,7 @@ class Appraiser:
         self._baselines: LRUCache[str, Baseline] = LRUCache(64 * MB, lambda each: len(each.negations) + 1024)
         self._lock = threading.Lock()
 
-    def __call__(self, trial: Trial, challenge: Challenge, strict: Failed) -> Failed:
+    def __call__(self, trial: Trial, challenge: Challenge, strict: Failed) -> Outcome:
         """Returns `strict` with what the attempt has earned. Raises `Died` if a worker is lost."""
         with self._lock:
             self._challenges = challenges = self._challenges or Challenges(trial.pool)
@@ -71,6 +71,9 @@ class Appraiser:
                     facts = harvest(prover, text, trial.limits, past_failures=goals.has_shares)
                 search = CreditSearch(self, trial, goals, judges)
                 search.run(facts, disprove=denies)
+                if search.is_whole and strict.reason in _RESTATED:
+                    _, ruling = search.proved[goals.targets[0]]
+                    return Proved(ruling, True, diagnostics=strict.diagnostics, warnings=strict.warnings)
                 outcome = self._outcome(search, strict)
                 if search.is_whole or search.disproved:
                     return outcome
@@ -89,9 +92,6 @@ class Appraiser:
         return found
 
     def _outcome(self, search: "CreditSearch", strict: Failed) -> Failed:
-        if search.is_whole and strict.reason in _RESTATED:
-            message = "the challenge's statement follows from the attempt's own version of it"
-            return replace(strict, reason=Reason.EQUIVALENT, message=message, reward=1)
         if not search.disproved:
             share, earned = search.shares()
             return replace(strict, reward=self._settings.cap * share, milestones=earned)
@@ -113,7 +113,7 @@ class CreditSearch:
     trial: Trial
     goals: PaidGoals
     judges: Warm
-    proved: dict[PaidGoal, Claim] = field(default_factory=dict)
+    proved: dict[PaidGoal, tuple[Claim, Accepted]] = field(default_factory=dict)
     disproved: bool = False
 
     @property
@@ -127,8 +127,8 @@ class CreditSearch:
         with keeping_what_is_done(), trial.pool.child(self.judges, trial.limits, trial.cancelled) as process:
             matcher = Matcher(process, self.goals.challenge, facts)
             for goal in self.goals.targets + self.goals.milestones:
-                if claim := self._accepted_claim(matcher, goal.theorem):
-                    self.proved[goal] = claim
+                if accepted := self._accepted_claim(matcher, goal.theorem):
+                    self.proved[goal] = accepted
                 if self.is_whole:
                     return
             self.disproved = disprove and bool(self._accepted_claim(matcher, None))
@@ -143,11 +143,11 @@ class CreditSearch:
         weights = {goal: weight / largest for goal, weight in weights.items() if weight}
         total = math.fsum(weights.values())
         paid = [goal for goal in weights if goal in self.proved]
-        labels = {goal: ", ".join(dict.fromkeys(self.proved[goal].facts.values())) for goal in paid}
+        labels = {goal: ", ".join(dict.fromkeys(self.proved[goal][0].facts.values())) for goal in paid}
         earned = (Earned(name=g.name, share=weights[g] / total, by=labels[g][:_MAX_LABEL]) for g in paid)
         return math.fsum(weights[goal] for goal in paid) / total if paid else 0, tuple(earned)
 
-    def _accepted_claim(self, matcher: Matcher, theorem: str | None) -> Claim | None:
+    def _accepted_claim(self, matcher: Matcher, theorem: str | None) -> tuple[Claim, Accepted] | None:
         """Tries several claims, since one that the judge refuses must not hide a sound one behind it."""
         refused: list[str] = []
         for _ in range(_CLAIMS_PER_GOAL):
@@ -162,10 +162,9 @@ class CreditSearch:
                 if theorem is None:
                     question = replace(question, hand_over=baseline.negations, theorems=(), holes=())
             with keeping_what_is_done():
-                if isinstance(
-                    self.trial.rule(question, self.judges, claim.hand_over, claim.theorem), Accepted
-                ):
-                    return claim
+                ruling = self.trial.rule(question, self.judges, claim.hand_over, claim.theorem)
+                if isinstance(ruling, Accepted):
+                    return claim, ruling
             refused += claim.facts
         return None
 

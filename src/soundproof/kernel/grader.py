@@ -33,7 +33,7 @@ from soundproof.lean.selftest import choose_mode
 _MOVED = (Reason.STATEMENT_MISMATCH, Reason.DEFINITION_MISMATCH)
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
-Appraise = Callable[[Trial, Challenge, Failed], Failed]
+Appraise = Callable[[Trial, Challenge, Failed], Outcome]
 
 _log = logging.getLogger("soundproof")
 
@@ -94,6 +94,9 @@ class KernelGrader:
         observe(outcome)
         if isinstance(outcome, Proved):
             verdict = Verdict.accepted(attempt)
+            if outcome.equivalent:
+                message = "the challenge's statement follows from the attempt's own version of it"
+                verdict = verdict.model_copy(update={"reason": Reason.EQUIVALENT, "message": message})
         else:
             verdict = Verdict.failed(attempt, outcome.reason, outcome.message)
             if outcome.reward:

@@ -25,6 +25,8 @@ class Proved(_Evidence):
     """The judge has accepted the attempt."""
 
     ruling: Accepted
+    equivalent: bool = False
+    """Whether partial credit made the accepted proof from the attempt's own version of the statement."""
 
 
 @final
