@@ -4,10 +4,13 @@ import re
 from pathlib import Path
 
 import pytest
-from snippets import snippets
+import typer.main
+from snippets import DOCS, blocks, snippets
+
+from soundproof.cli import app
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def anchors(page):
@@ -21,6 +24,19 @@ def test_links_resolve(page):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         assert not anchor or anchor in anchors(linked), f"{target}#{anchor}"
+
+
+def test_the_commands_and_options_in_the_examples_exist():
+    root = typer.main.get_command(app)
+    scripts = [text for page in DOCS.glob("*.md") for language, text in blocks(page.name) if language == "sh"]
+    lines = re.findall(r"^soundproof ([^#|&\n]*)", "".join(scripts).replace("\\\n", " "), re.MULTILINE)
+    assert len(lines) > 40
+    for line in lines:
+        command, words = root, line.split()
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        known = {name for each in command.params for name in (*each.opts, *each.secondary_opts)}
+        assert {word.partition("=")[0] for word in words if word.startswith("--")} <= known, line
 
 
 def test_the_python_example_runs():
