@@ -177,6 +177,17 @@ QUESTIONS = {
         "∀ a b, answer a b = true ↔ a ∣ b",
         {"b % a == 0": None, "decide (a ∣ b)": "repeats the other side"},
     ),
+    "classical decision": Question(
+        "(n : Nat) : Nat",
+        "∀ n, answer n = 1 ↔ ∃ k, n = k * k",
+        {"open Classical in if ∃ k, n = k * k then 1 else 0": "must compute"},
+    ),
+    "condition in a specification": Question(
+        "(n : Nat) : Bool",
+        "∀ n, Spec n (answer n)",
+        {"n % 2 == 0": None},
+        "def Spec (n : Nat) (r : Bool) := r = true ↔ n % 2 = 0",
+    ),
     "cases of a specification": Question(
         "(a : Int) : Int",
         "∀ a, (a < 0 → answer a = -a) ∧ (0 ≤ a → answer a = a)",

@@ -214,7 +214,7 @@ def test_a_task_that_names_its_targets_may_leave_other_sorries(grade):
         ("def f : Fin 2 := ⟨0, by sorry⟩\ndef g := f\ntheorem goal : g = g := sorry", {}, "holds a `sorry`"),
         ("theorem goal : 1 = sorry := sorry", {}, "holds a `sorry`"),
         ("theorem goal : 1 = 1 := rfl", {}, "no target"),
-        ("example : 1 = 1 := sorry", {}, "no target"),
+        ("example : 1 = 1 := sorry\ntheorem goal : 1 = 1 := sorry", {}, "`example`"),
         *((f"{other}\ntheorem goal : 1 = 1 := sorry", {}, name) for name, other in UNASKED.items()),
         ("def answer : Type := sorry\ntheorem goal : Nonempty answer := sorry", hole(), "`anything`"),
         ("theorem goal : 1 = 1 := sorry", {"theorem_names": ["gaol"]}, "`gaol`"),

@@ -126,7 +126,8 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
             if answered != body:
                 report, hand_over = compile_text(child, "prover", answered, limits)
             if report.failure:  # Lean's words on an expected answer would give it away.
-                raise BrokenTask("an `expected` answer does not compile at the type of its hole")
+                names = " or ".join(f"`{hole.name}`" for hole in holes if hole.expected)
+                raise BrokenTask(f"an `expected` answer does not compile at the type of {names}")
             context_hand_over = warm.context_hand_over
         if not task.theorem_names and any(c.keyword == "example" and c.has_sorry for c in outline.commands):
             raise BrokenTask(

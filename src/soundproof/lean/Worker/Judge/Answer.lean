@@ -61,6 +61,9 @@ partial def checkComputes (memo : AxiomMemo) (library : KernelEnv) (e : Expr) (i
     | _ => pure ()
     return false
 
+def unfoldAll (e : Expr) : M Expr :=
+  Core.transform e (pre := fun e => return (← unfoldHead? e).elim .continue .visit)
+
 /-- Requires each part of `value` to be what its type allows. -/
 partial def checkForm (memo : AxiomMemo) (library : KernelEnv) (value : Expr) : M Unit := do
   let value ← unfoldHead value
@@ -71,11 +74,10 @@ partial def checkForm (memo : AxiomMemo) (library : KernelEnv) (value : Expr) : 
   else if let some (.ctorInfo ctor) := value.getAppFn.constName?.bind (← getEnv).find? then
     (value.getAppArgs.extract ctor.numParams value.getAppNumArgs).forM (checkForm memo library)
   else if shape == .functions then
-    unless ← isClosedForm .all value do computes
+    -- A formula may pass through the real numbers, but may not leave a condition to classical logic.
+    let isClassical := (constantsIn [← withoutProofs (← unfoldAll value)]).any (`Classical).isPrefixOf
+    if isClassical || !(← isClosedForm .all value) then computes
   else requireClosedForm .all value
-
-def unfoldAll (e : Expr) : M Expr :=
-  Core.transform e (pre := fun e => return (← unfoldHead? e).elim .continue .visit)
 
 /-- `e` in a form that is the same in both files: no names of theirs, no proofs, and wildcards where `isFree`. -/
 def toPattern (e : Expr) (isFree : Expr → Bool := fun _ => false) : M Expr := do
@@ -118,7 +120,10 @@ def checkEquation (hole : Name) (value side other : Expr) (direct : Bool) : M Un
     (side, variables) := (set, #[member])
     if other.isAppOfArity ``Membership.mem 5 && other.appArg! == member then other := other.appFn!.appArg!
   if !mentionsHole side || mentionsHole (← unfoldAll other) || (← isClosedForm .values other) then return
-  let isData := (← shapeOf (← inferType value)) == .data
+  let shape ← shapeOf (← inferType value)
+  let isData := shape == .data
+  -- Where a program's specification has a formula for one case, the program has it too.
+  if shape == .functions && !direct && (← isClosedForm .all other) then return
   let isHole := side.isAppOf hole
   unless isHole && (← side.getAppArgs.allM fun arg => pure arg.isFVar <||> isProof arg <||> isType arg) || isData do return
   let inner ← unfoldAll (withoutCasts other)

@@ -35,7 +35,7 @@ def inspect (imports : Environment) (memo : AxiomMemo) (library : KernelEnv) (ch
   let broken {α} (message : String) : JudgeM α := reject .brokenTask message
   let names := challenge.byUserName
   let mut theorems := rules.theorems
-  let mut unasked : Array Name := #[]
+  let mut unasked : Array Declaration := #[]
   if theorems.isEmpty then
     for decl in challenge.declarations do
       let name := userName (nameOf decl)
@@ -43,7 +43,7 @@ def inspect (imports : Environment) (memo : AxiomMemo) (library : KernelEnv) (ch
       -- Lean keeps further copies of a recursive definition.
       if isGenerated name && rules.targets.contains name.getPrefix then continue
       if decl matches .thmDecl _ && names[name]? == some (nameOf decl) then theorems := theorems.push (toString name)
-      else unasked := unasked.push name
+      else unasked := unasked.push decl
     theorems := theorems.qsort (· < ·)
   let targets := { rules with theorems }.targets
   if targets.isEmpty then broken "the challenge leaves no theorem as `sorry` and names no target"
@@ -62,8 +62,8 @@ def inspect (imports : Environment) (memo : AxiomMemo) (library : KernelEnv) (ch
   if let some (_, user) := reached.axioms.find? (·.1 == ``sorryAx) then
     broken s!"the targets are stated with `{userName user}`, which holds a `sorry`; \
       finish it, or list it in `definition_names` or `theorem_names`"
-  if let some name := unasked[0]? then
-    broken s!"`{name}` holds a `sorry` that no attempt would have to fill; \
+  if let some decl := unasked.find? (leftAsSorry statements) then
+    broken s!"`{userName (nameOf decl)}` holds a `sorry` that no attempt would have to fill; \
       finish it, list it in `definition_names`, or name the targets in `theorem_names`"
   for hole in rules.holes.filter (·.takesAnswer) do
     let shape : Answer.Shape ← holeShape imports library challenge (names.getD hole.name.toName .anonymous)
