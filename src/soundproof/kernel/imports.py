@@ -69,8 +69,8 @@ def check_reach(task: Task, added: Set[str], project: Project) -> None:
     # Lean looks for a module in the first folder that has the root of its name.
     own_roots = {root for root in {each.partition(".")[0] for each in added} if _is_own(root, project)}
     for module in sorted(added) if own_roots else ():
-        name = tuple(module.split("."))
-        if name[0] in own_roots and not _is_listed(task, name):
+        parts = tuple(module.split("."))
+        if parts[0] in own_roots and not _is_listed(task, parts):
             raise ForbiddenImport(
                 f"`{module}` is one of the project's own modules, which may be imported, directly or "
                 "through another module, only if the task lists it in `allowed_imports`"
