@@ -89,6 +89,7 @@ def test_a_mistake_in_a_bare_proof_is_not_dropped(grade, proof):
         ("linarith", "line 1, column 0"),
         ("linarith [h] at x", "line 1, column 0"),
         ("intro n\n  linarith", "line 2, column 2"),
+        ("have h : True := by\n  linarith\nsimp", "line 2, column 2"),
         ("intro n\nlinarith [n]\nomega", "line 2, column 0"),
         (f"{STATEMENT} := by\n  linarith", "line 2, column 2"),
     ],

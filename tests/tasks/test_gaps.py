@@ -144,7 +144,7 @@ def test_a_sketch_earns_nothing_by_itself(assembly):
 def test_a_gap_has_earlier_steps_and_only_what_is_trusted_as_context(split):
     assert any("(one : a * 1 = a) : a + b = b + a := sorry" in task.challenge for task in split.tasks)
     assert {task.context for task in split.tasks} == {None, CONTEXT}
-    assert {task.metadata["parent_id"] for task in split.tasks} == {"first", "pair", "list", "hole"}
+    assert {task.metadata["parent_id"] for task in split.tasks} == {"first", *(t.id for t in TASKS[1:])}
     assert "SECRET" not in "".join(task.model_dump_json() for task in split.tasks)
 
 

@@ -34,7 +34,7 @@ def edited(text: bytes, edits: Iterable[Edit]) -> bytes:
             pieces += [text[at:start], new.encode()]
             at = stop
             if start < stop and _LATER_BLOCK.match(text, stop):
-                pieces.append(b"\n" + b" " * _column(text, stop))
+                pieces.append(b"\n" + b" " * column_at(text, stop))
     return b"".join([*pieces, text[at:]])
 
 
@@ -49,7 +49,7 @@ def _edit(text: bytes, repair: Repair) -> Edit:
     if repair.kind == "parse":
         return _cut_block(text, start, stop)
     if repair.kind == "unsolved":
-        return stop, stop, f"\n{' ' * _column(text, start)}{_GIVE_UP}"
+        return stop, stop, f"\n{' ' * column_at(text, start)}{_GIVE_UP}"
     return start, stop, {"steps": _GIVE_UP, "term": "sorry", "command": ""}[repair.kind]
 
 
@@ -78,7 +78,7 @@ def _cut_block(text: bytes, command: int, error: int) -> Edit:
     return begin + len(line[:column].encode()), stop, _GIVE_UP if column else ""
 
 
-def _column(text: bytes, offset: int) -> int:
+def column_at(text: bytes, offset: int) -> int:
     return len(text[text.rfind(b"\n", 0, offset) + 1 : offset].decode(errors="replace"))
 
 

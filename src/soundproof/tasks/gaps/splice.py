@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from soundproof.lean.parent import spell_header
-from soundproof.tasks.gaps.repair import Edit, edited
+from soundproof.tasks.gaps.repair import Edit, column_at, edited
 from soundproof.tasks.gaps.sites import Site, Skeleton
 from soundproof.tasks.gaps.state import Gap
 from soundproof.text.lean import Header, split_header
@@ -72,7 +72,11 @@ def splice(skeleton: Skeleton, gaps: Sequence[Gap], proofs: Mapping[str, Proof])
         if gap.name in proofs and gap.name not in placed:
             placed.add(gap.name)
             inserted[gap.site.command].append(_apart(proofs[gap.name].text, gap.name, taken, code))
-    edits: list[Edit] = [(at, at, "\n\n".join([*texts, ""])) for at, texts in inserted.items()]
+    edits: list[Edit] = []
+    for at, texts in inserted.items():
+        # A command that does not begin its line keeps its column, and the proofs keep theirs.
+        column = column_at(skeleton.text, at)
+        edits.append((at, at, "\n" * bool(column) + "\n\n".join([*texts, " " * column])))
     for (start, stop), here in by_place.items():
         calls = list(dict.fromkeys(_call(gap.site, gap.name) for gap in here if gap.name in proofs))
         if not calls:

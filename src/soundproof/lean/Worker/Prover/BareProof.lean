@@ -135,7 +135,15 @@ def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : 
   let own := ((FileMap.ofString attempt.text).toPosition ⟨first.start⟩).column
   let layouts (joint : String) (columns : List Nat) :=
     columns.map fun column => { joint, column, start := first.start, stop := attempt.bytes.size : Layout }
-  let aligned := columns first own attempt.tokens (begins first "·" || begins first ". ")
+  let second := attempt.tokens.find? fun token => token.start > first.start && token.indent.isSome
+  -- A first line that ends in `by` must stay to the left of the block that it opens.
+  let blockAt : Option Nat := do
+    let next ← second
+    let last ← (attempt.tokens.filter (·.start < next.start)).back?
+    guard (begins last "by")
+    next.indent
+  let aligned := (columns first own attempt.tokens (begins first "·" || begins first ". ")).filter fun column =>
+    column == own || blockAt.all (column < ·)
   let isEquations := begins first "|" || begins first "where"
   let asTerm := layouts (if isEquations then "" else frame.assign) (own :: aligned.erase own)
   let asTactics := layouts (frame.assign ++ " by") aligned
@@ -154,7 +162,6 @@ def readings (state : Command.State) (lead : String) (frame : Frame) (attempt : 
   let tactics := if whole then likeliest else problem.best asTactics
   if tactics.complete && (likeliest.complete || !misspelt) then
     -- Some words, such as `absurd` and `rfl`, are both tactics and constants.
-    let second := attempt.tokens.find? fun token => token.start > first.start && token.indent.isSome
     let endsInTerm := (unknownTactic? likeliest.command).isSome
     let inFirstLine (setback : Setback) := (offsetOf setback).any fun offset =>
       endsInTerm || second.all (offset < ·.start)
