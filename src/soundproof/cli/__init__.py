@@ -17,6 +17,7 @@ from soundproof.cli import (
     serve,
     tasks,
     validity,
+    warm,
 )
 from soundproof.cli.command import command_group
 from soundproof.cli.output import say
@@ -24,6 +25,7 @@ from soundproof.cli.output import say
 app = command_group(
     "Grade mathematical proofs, with rewards that a policy cannot cheat.",
     *(demo.demo, doctor.doctor, check.check, grade.grade, rollout.rollout, report.report, serve.serve),
+    warm.warm,
 )
 app.add_typer(tasks.app, name="tasks")
 app.add_typer(runs.app, name="runs")

@@ -100,27 +100,23 @@ def _examine_toolchain(toolchain: Toolchain) -> dict[str, Any]:
 
 def _examine_native(project: Project) -> dict[str, Any]:
     """Grading works without native tactics, so this has no bearing on the exit status."""
-    from soundproof.lean.native import record
-    from soundproof.lean.native.choose import c_file
-    from soundproof.lean.native.starter import VARIABLE, setting
+    from soundproof.lean.native import c_files
+    from soundproof.lean.starter import setting
 
-    chosen = setting()
-    files = [c_file(project, olean) for folder in project.search_path for olean in folder.rglob("*.olean")]
-    modules, with_c = sum(map(bool, files)), sum(1 for file in files if file and file.is_file())
-    compiled = record.count(project)
+    chosen, files = setting("NATIVE"), c_files(project).values()
+    modules, with_c = len(files), sum(file.is_file() for file in files)
     if not project.root:
         check = Check(True, "Lean's own tactics are native already")
-    elif chosen == "off":
-        check = Check(True, f"the project's tactics are interpreted, since {VARIABLE} is 0")
+    elif chosen == "0":
+        check = Check(True, "the project's tactics are interpreted, since SOUNDPROOF_NATIVE is 0")
     else:
-        when = "before its first attempt" if chosen == "first" else "in the background of a long run"
         detail = (
-            f"{with_c} of {modules} modules have C files; headers compiled so far: {compiled}\n"
-            f"A new header's tactics are compiled {when}."
+            f"{with_c} of {modules} modules have C files\n"
+            "Tactics are compiled once, by `soundproof warm` or before the first attempt."
         )
         advice = "Tactics without C files stay interpreted, which is slower. `lake build` makes them."
         check = Check(True, detail) if with_c == modules else Check(False, detail, advice)
-    return asdict(check) | {"setting": chosen, "modules": modules, "c_files": with_c, "compiled": compiled}
+    return asdict(check) | {"setting": chosen, "modules": modules, "c_files": with_c}
 
 
 def _examine_cache() -> dict[str, Any]:

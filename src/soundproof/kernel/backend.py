@@ -16,6 +16,7 @@ from soundproof.core.futures import completed
 from soundproof.core.reason import Reason
 from soundproof.core.task import Attempt, Limits, Task
 from soundproof.core.verdict import Verdict
+from soundproof.kernel.duplicates import Duplicates
 from soundproof.kernel.grader import Appraise, KernelGrader
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.snippet.transcript import Checked
@@ -68,6 +69,7 @@ class LeanBackend(ScheduledBackend, Generic[G]):
         self.settings, self._appraise = settings, appraise
         self._grader: G | None = None
         self._starting = threading.Lock()
+        self._duplicates = Duplicates()
         self._headers: dict[str, Hashable] = {}
         # A probe has a thread of its own, since a full queue is no sign of ill health.
         self._probes = Scheduler(1)
@@ -92,7 +94,11 @@ class LeanBackend(ScheduledBackend, Generic[G]):
 
     def grade(self, task: Task, attempt: Attempt, options: Options, cancelled: Cancelled) -> Verdict:
         appraise = None if options.strict else self._appraise
-        verdict = self.grader().grade(task, attempt, cancelled, appraise, options.episode, options.for_reward)
+        grade = partial(
+            self.grader().grade, task, attempt, cancelled, appraise, options.episode, options.for_reward
+        )
+        alone = appraise or options.episode or not options.for_reward
+        verdict = grade() if alone else self._duplicates.grade(task, attempt, grade)
         works = verdict.reason not in (Reason.GRADER_FAULT, Reason.DISK_FULL)
         self._healthy_until = time.monotonic() + _HEALTHY_SECONDS if works else 0
         return verdict

@@ -28,9 +28,8 @@ from soundproof.lean.project import Project
 from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
 from soundproof.lean.sandbox import MB, Mode
 from soundproof.lean.selftest import choose_mode
+from soundproof.lean.starter import setting
 
-# A term can hold its own position, as `panic!` does, and a command that is taken over may have moved.
-_MOVED = (Reason.STATEMENT_MISMATCH, Reason.DEFINITION_MISMATCH)
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
 Appraise = Callable[[Trial, Challenge, Failed], Outcome]
@@ -111,7 +110,11 @@ class KernelGrader:
         return verdict.model_copy(update=evidence | {"toolchain": f"lean {self.project.toolchain.version}"})
 
     def versions(self) -> dict[str, str]:
-        return {"lean": self.project.toolchain.version, "build": self.project.fingerprint()}
+        build = self.project.fingerprint()
+        # The interpreter counts more heartbeats, which can change a verdict at `maxHeartbeats`.
+        if self.project.root and setting("NATIVE") == "0":
+            build += "-interpreted"
+        return {"lean": self.project.toolchain.version, "build": build}
 
     def compile(self, source: str, cancelled: Cancelled) -> Compiled:
         with self._cores.own():
@@ -195,8 +198,7 @@ class KernelGrader:
     def _try(self, trial: Trial, challenge: Challenge, appraise: Appraise | None) -> Outcome:
         with ExitStack() as held:
             outcome = trial.run(challenge, held if appraise else None)
-            doubtful = outcome.reason in _MOVED if isinstance(outcome, Failed) else trial.for_reward
-            if doubtful and trial.episode and trial.episode.reused:
+            if isinstance(outcome, Proved) and trial.for_reward and trial.episode and trial.episode.reused:
                 trial.episode.start_afresh()
                 outcome = trial.run(challenge)
             if isinstance(outcome, Failed) and appraise:

@@ -1,5 +1,6 @@
 """The user's cache, and building things in it exactly once."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Callable
@@ -26,6 +27,11 @@ def cache_dir() -> Path:
     except OSError as error:
         raise _unwritable(folder, error) from error
     return folder
+
+
+def cache_key(*facts: object) -> str:
+    """A name for what is made from `facts`."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
 
 def is_built(target: Path) -> bool:

@@ -5,8 +5,10 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 
+from soundproof.core.per_process import forks_wait
 from soundproof.core.task import Limits
 from soundproof.lean import seccomp, usage
 from soundproof.lean.forker import Forker, connections
@@ -25,11 +27,22 @@ class ImportFailed(Exception):
     """Lean cannot import a header."""
 
 
-class Parent:
-    """It sees trusted text alone. Its children die with it, and it dies with us."""
+@dataclass(frozen=True)
+class Layout:
+    """What makes a parent's children faster. Lean computes the same terms with or without it."""
 
-    def __init__(self, process: Process, modules: frozenset[str], library: str | None = None) -> None:
-        self.process, self.modules, self.library = process, modules, library
+    pack: Path | None = None
+    """The folder of a packed library: see `pack.py`."""
+    tactics: Path | None = None
+    """The project's tactics as a shared library: see `native/`."""
+    huge_pages: bool = False
+
+
+class Parent:
+    """A parent sees trusted text alone. Its children die with it, and it dies with us."""
+
+    def __init__(self, process: Process, modules: frozenset[str]) -> None:
+        self.process, self.modules = process, modules
         self.memory = usage.private_memory(process.pid)
         self._forkers = [Forker(process)]
         self._idle = list(self._forkers)
@@ -44,21 +57,19 @@ class Parent:
         project: Project,
         header: Header,
         cancelled: Cancelled,
-        resident: bool = False,
-        library: str | None = None,
+        layout: Layout | None = None,
         limits: Limits | None = None,
-        room: int = 0,
     ) -> "Parent":
-        """Raises `ImportFailed` or `Died`. A `resident` parent trades memory for speed: see `memory.c`.
-
-        It copies `Init` and up to `room` bytes of other modules. `library` is native code for the header's
-        modules. `limits` apply to the import alone.
-        """
-        init = project.toolchain.library.resolve() / "Init"
-        layout = {"SOUNDPROOF_RESIDENT": str(init), "SOUNDPROOF_ROOM": str(room)} if resident else {}
+        """Imports `header` within `limits`. Raises `ImportFailed` or `Died`."""
+        layout, environment, search_path = layout or Layout(), dict(_ENVIRONMENT), project.search_path
+        if layout.huge_pages:
+            environment["SOUNDPROOF_HUGE_PAGES"] = "1"
+        if layout.pack:
+            environment["SOUNDPROOF_PACK"] = str(layout.pack / "pack")
+            search_path = (layout.pack / "modules", *search_path)
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = connections(ours, theirs)
-            started = _launch(program, _ENVIRONMENT | layout, their_channel, their_output)
+            started = _launch(program, environment, their_channel, their_output)
             ours.pop_all()
 
         def release() -> None:
@@ -71,13 +82,16 @@ class Parent:
             process.watch(limits, cancelled)
             # A warning about a challenge's `sorry` must not become an error.
             options = [item for item in project.options.items() if not item[0].endswith("warningAsError")]
-            search_path = [str(folder) for folder in project.search_path]
-            setup = {"searchPath": search_path, "header": spell_header(header), "options": options}
-            process.send({**setup, "library": library})
+            setup = {
+                "searchPath": [*map(str, search_path)],
+                "header": spell_header(header),
+                "options": options,
+            }
+            process.send({**setup, "library": layout.tactics and str(layout.tactics)})
             reply = json.loads(process.receive())
             if "error" in reply:
                 raise ImportFailed(reply["error"])
-            parent = cls(process, frozenset(reply["modules"]), library)
+            parent = cls(process, frozenset(reply["modules"]))
             on_failure.pop_all()
         return parent
 
@@ -136,7 +150,7 @@ def _launch(
             start_new_session=True,
         )
 
-    with ThreadPoolExecutor(1) as thread:
+    with forks_wait(), ThreadPoolExecutor(1) as thread:
         return thread.submit(launch).result()
 
 

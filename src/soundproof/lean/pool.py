@@ -10,13 +10,13 @@ from pathlib import Path
 
 from soundproof.core.task import Limits
 from soundproof.lean import usage
-from soundproof.lean.native.starter import Starter
 from soundproof.lean.parent import Parent
 from soundproof.lean.priming import INDEXERS
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.project import Project
 from soundproof.lean.report import EMPTY_HAND_OVER, CompileFailed, compile_text
 from soundproof.lean.sandbox import MB, Confinement, Mode, ScratchSpace
+from soundproof.lean.starter import Starter, setting
 from soundproof.lean.usage import OverLimit
 from soundproof.scheduler import Preparation
 from soundproof.text.lean import Header
@@ -30,8 +30,8 @@ _CONTEXT_CHARACTERS = 50_000
 _PRIMING = Limits(timeout=900, memory_mb=16_384)
 # A judge keeps a memo of the library and whatever its allocator has not given back.
 _JUDGE_GROWTH = 512 * MB
-# A parent in huge pages takes half a gigabyte more, which a small machine cannot spare.
-_RESIDENT_BUDGET = 3072 * MB
+# Huge pages cost a parent some 200 MB more, which a small machine cannot spare.
+_HUGE_PAGES_BUDGET = 2048 * MB
 
 
 @dataclass(frozen=True)
@@ -63,8 +63,6 @@ class Warm:
     guest: bool
     chain: tuple[Start, ...] = ()
     """The shorter contexts that it continues, shortest first."""
-    upgraded: bool = False
-    """What `Starter.upgraded` said of its header when it was made."""
     users: int = 0
     size: int = 0
     context_hand_over: bytes = EMPTY_HAND_OVER
@@ -80,7 +78,7 @@ class Warm:
 
     def adopt(self, process: Process, base: "Warm", held: ExitStack) -> None:
         """Makes a fork of `base` the parent, and takes over what `held` keeps open for it."""
-        parent = Parent(process, base.parent.modules, base.parent.library)
+        parent = Parent(process, base.parent.modules)
         self.size = max(parent.memory - base.parent.memory, 32 * MB)
         held.callback(parent.close)
         self.started, self.held = parent, held.pop_all()
@@ -95,8 +93,8 @@ class Pool:
     def __init__(self, program: Path, project: Project, mode: Mode, budget: int | None = None) -> None:
         self.program, self.mode, self.project = program, mode, project
         self.budget = _machine_memory() // 4 if budget is None else budget
-        self._starter = Starter(program, project, room=self.budget // 4)
-        self._huge_pages = self.budget >= _RESIDENT_BUDGET and _huge_pages_wanted()
+        huge_pages = self.budget >= _HUGE_PAGES_BUDGET and _huge_pages_wanted()
+        self._starter = Starter(program, project, huge_pages=huge_pages)
         self._scratch = ScratchSpace()
         self.unprimable: set[Start] = set()
         """Those whose indexes could not be built, which is too costly to try twice."""
@@ -110,12 +108,10 @@ class Pool:
         self, start: Start, limits: Limits, cancelled: Cancelled, guest: bool = False
     ) -> Iterator[Warm]:
         """A running parent. Raises `ImportFailed`, or `CompileFailed` or `OverLimit` for a context."""
-        self._starter.count_use(start.header)
         with self._lock:
             previous = self._warm.pop(start, None)
-            dead = previous if previous and self._spent(start, previous) else None
-            upgraded = self._starter.upgraded(start.header)
-            warm = Warm(guest, self._chain(start), upgraded) if dead or not previous else previous
+            dead = previous if previous and previous.started and not previous.parent.process.alive() else None
+            warm = Warm(guest, self._chain(start)) if dead or not previous else previous
             self._warm[start] = warm
             warm.guest &= guest
             warm.users += 1
@@ -180,19 +176,11 @@ class Pool:
             judge.close()
 
     def close(self) -> None:
-        self._starter.close()
         with self._lock:
             everything, self._warm = list(self._warm.items()), {}
         for _, warm in sorted(everything, key=lambda item: _depth(item[0]), reverse=True):
             warm.stop()
         self._scratch.close()
-
-    def _spent(self, start: Start, warm: Warm) -> bool:
-        """Whether the parent has died, or interprets tactics that have been compiled since."""
-        if not warm.started:
-            return False
-        outdated = self._starter.upgraded(start.header) and not (warm.upgraded or warm.parent.library)
-        return outdated or not warm.parent.process.alive()
 
     def _idle_judge(self, warm: Warm) -> Process | None:
         """Judges that died while idle are dropped here, so that they use up none of an attempt's tries."""
@@ -219,8 +207,7 @@ class Pool:
             self._prime(warm, start, limits, cancelled)
             return
         if not start.context:
-            resident = self._huge_pages and not warm.guest
-            warm.started = self._starter.start(start.header, cancelled, resident=resident, guest=warm.guest)
+            warm.started = self._starter.start(start.header, cancelled)
             warm.held.callback(warm.started.close)
             warm.size = warm.started.memory
             return
@@ -305,7 +292,7 @@ def _depth(start: Start) -> tuple[bool, int, bool]:
 
 def _huge_pages_wanted() -> bool:
     with suppress(OSError):
-        if os.environ.get("SOUNDPROOF_HUGE_PAGES") != "0":
+        if setting("HUGE_PAGES") != "0":
             return "[never]" not in Path("/sys/kernel/mm/transparent_hugepage/enabled").read_text()
     return False
 

@@ -1,6 +1,5 @@
 """Running a job in Lean, trying again when a worker is lost, and deciding whose fault that was."""
 
-import errno
 import random
 import re
 import time
@@ -14,13 +13,13 @@ from soundproof.core.task import Limits
 from soundproof.lean import disk
 from soundproof.lean.pool import Pool, Start
 from soundproof.lean.process import Cancelled, Died, Process
+from soundproof.lean.usage import is_shortage
 
 T = TypeVar("T")
 
 MAX_CRASHES, MAX_MEMORY_KILLS, MAX_DEATHS = 2, 6, 24
 # How long a job waits for descriptors, processes or memory that others hold.
 SHORTAGE_SECONDS = 120
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ETOOMANYREFS)
 
 
 class JobCrashed(Exception):
@@ -81,7 +80,7 @@ class LeanRunner:
                     raise WorkerLost(f"a worker {death}") from None
             except OSError as error:
                 disk.blame_disk(error)
-                if error.errno not in _SHORTAGES or waited > SHORTAGE_SECONDS:
+                if not is_shortage(error) or waited > SHORTAGE_SECONDS:
                     raise WorkerLost(f"a worker could not be started: {error}") from None
                 self.pool.shed()
                 # At random, or jobs that each hold half of what they need would keep meeting.

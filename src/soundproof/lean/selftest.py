@@ -29,7 +29,7 @@ def try_modes(program: Path, project: Project, modes: list[Mode]) -> dict[Mode, 
     try:
         return {mode: _try(parent, mode) for mode in modes}
     finally:
-        parent.process.close()
+        parent.close()
 
 
 def choose_mode(program: Path, project: Project, wanted: Mode | None) -> Mode:

@@ -1,5 +1,6 @@
 """What a child has used, read from outside it, and whether that is past its limits."""
 
+import errno
 import os
 import re
 import time
@@ -18,6 +19,10 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 class OverLimit(Exception):
     """A child ran past one of its limits."""
+
+
+class OutOfTime(OverLimit):
+    """A child ran past its limit on time."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,8 @@ class Use:
 
     def check(self, limits: Limits) -> None:
         if excess := self.excess(limits):
-            raise OverLimit(excess)
+            late = self.cpu > limits.timeout or self.asleep > 2 * limits.timeout
+            raise (OutOfTime if late else OverLimit)(excess)
 
 
 def _read(path: str) -> str:
@@ -92,6 +98,13 @@ def exit_status(pid: int) -> int | None:
     return int(fields[49]) if len(fields) > 49 else None
 
 
+def is_shortage(error: BaseException) -> bool:
+    """Whether the machine lacks descriptors, processes or memory, which may pass."""
+    cause = error if isinstance(error, OSError) else error.__cause__
+    passing = errno.EMFILE, errno.ENFILE, errno.EAGAIN, errno.ENOMEM, errno.ETOOMANYREFS
+    return isinstance(cause, OSError) and cause.errno in passing
+
+
 def is_stopped(pid: int) -> bool:
     with suppress(OSError):
         return _stat(f"/proc/{pid}/stat")[:1] in (["T"], ["t"])
@@ -129,7 +142,7 @@ class Meter:
         # This ends a child that is awake at every sample and asleep between them.
         patience = 50 * limits.timeout + 600
         if self._watched > patience and self._watched - self._waited_for_a_cpu() > patience:
-            raise OverLimit(f"did not finish in {patience:g} s")
+            raise OutOfTime(f"did not finish in {patience:g} s")
 
     @staticmethod
     def _cpu(fields: list[str]) -> float:

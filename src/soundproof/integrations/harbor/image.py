@@ -73,7 +73,7 @@ def host_image(project: Path | None, *, lean: bool, sources: bool) -> Image:
         _add_lean(image, loaded, sources)
         path.insert(1, str(loaded.toolchain.prefix / "bin"))
     image.env |= {"PATH": ":".join(path), "HOME": _HOME, "USER": "agent", "LANG": "C.UTF-8"}
-    image.env["SOUNDPROOF_CACHE"] = str(cache_location())
+    image.env |= {"SOUNDPROOF_CACHE": str(cache_location()), "SOUNDPROOF_PACK": "0"}
     return image
 
 

@@ -1,7 +1,6 @@
 """Runs a file in a sandboxed fork, has a judge audit it if asked, and decides whose fault a failure is."""
 
 import json
-import re
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +25,7 @@ from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
 from soundproof.lean.sandbox import MB
-from soundproof.lean.usage import OverLimit
+from soundproof.lean.usage import OutOfTime, OverLimit
 from soundproof.text.lean import Header, Import, split_header
 
 _KNOWN_GOOD = "theorem soundproofKnownGood (p : Prop) (h : p) : p := h"
@@ -34,7 +33,7 @@ _KNOWN_GOOD = "theorem soundproofKnownGood (p : Prop) (h : p) : p := h"
 _JUDGE_GRACE_SECONDS = 10
 _LONGEST = 1e6
 _MATHLIB = Import(("Mathlib",))
-_OUT_OF_TIME = re.compile("s of CPU time|^slept|^did not finish")
+
 _FINDINGS = TypeAdapter(list[AuditFinding])
 _AUDIT: dict[str, object] = {
     "action": "audit",
@@ -131,7 +130,7 @@ class SnippetChecker:
             except ValidationError:
                 raise Died("sent a report that cannot be read") from None
             except OverLimit as error:
-                if _OUT_OF_TIME.search(str(error)):
+                if isinstance(error, OutOfTime):
                     return Checked.timeout(limits.timeout)
                 return Checked.refused(f"the snippet {error}", time.monotonic() - started)
             return Checked(

@@ -1,21 +1,24 @@
-"""Which of a header's modules to compile: those with tactic code, and those whose functions they call."""
+"""Which of a project's modules to compile: those with hot tactic code, and those that they call."""
 
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from soundproof.lean.native.hot import is_hot
 from soundproof.lean.process import Cancelled
 from soundproof.lean.project import Project
 from soundproof.lean.sandbox import MB
 
-# This bounds the first compile. Modules that do not fit stay interpreted.
-MAX_SOURCE = 256 * MB
+# This bounds the compile. Modules that do not fit stay interpreted.
+MAX_SOURCE = 128 * MB
 # The files that Lean imports. Only a `module` has more than the first.
 COMPILED = (".olean", ".olean.private", ".ir")
+# Lean writes a module's C right after its `.olean`, but copying a build moves their dates apart.
+_SAME_BUILD_SECONDS = 600
 
 _DEFINED = re.compile(rb"\nLEAN_EXPORT (?:const )?\w+\*? (\w+)")
 _DECLARED = re.compile(rb"\n(?:extern )?(?:lean_object\*|u?int\d+_t|size_t|double|float) (?!v_|x_)(\w+)[(;]")
@@ -24,32 +27,22 @@ _TACTIC_CODE = (b"l_Lean_Meta_", b"l_Lean_Elab_Tactic_")
 # The symbols of packages and of Lake. The worker has all others.
 _NOT_IN_WORKER = (b"lp_", b"l_Lake_")
 
-Hasher = Callable[[list[Path]], list[int]]
 
-
-@dataclass(frozen=True)
-class Imported:
-    """A module as `Worker/Tools/Survey.lean` lists it."""
-
-    name: str
-    olean: Path
-    foreign: bool
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Source:
     """A module's C file."""
 
-    module: Imported
+    module: str
+    olean: Path
     file: Path
     size: int
     digest: str
-    has_tactics: bool
+    hot: bool
     initializers: frozenset[str]
     """Those that it defines."""
     awaited: frozenset[str]
     """Its imports' initializers."""
-    callees: frozenset["Source"] = field(repr=False)
+    callees: set["Source"] = field(default_factory=set, repr=False)
 
 
 @dataclass(frozen=True)
@@ -58,71 +51,78 @@ class Choice:
     unusable: list[str]
     """Modules whose C file is missing, or is not from the build that made their `.olean`."""
 
-    @property
-    def size(self) -> int:
-        return sum(source.size for source in self.sources)
+
+def c_files(project: Project) -> dict[Path, Path]:
+    """Where Lake puts the C of each `.olean` of the project and its dependencies."""
+    files = {}
+    for folder in project.search_path:
+        if folder != project.toolchain.library:
+            build = folder.parents[1] if folder.parts[-2:] == ("lib", "lean") else folder.parent
+            for olean in sorted(folder.rglob("*.olean")):
+                files[olean] = build / "ir" / olean.relative_to(folder).with_suffix(".c")
+    return files
 
 
-def c_file(project: Project, olean: Path) -> Path | None:
-    """Where Lake puts the C of a package's module. None for the toolchain's, which are compiled already."""
-    folder = next((each for each in project.search_path if olean.is_relative_to(each)), None)
-    if folder is None or folder == project.toolchain.library:
-        return None
-    build = folder.parents[1] if folder.parts[-2:] == ("lib", "lean") else folder.parent
-    return build / "ir" / olean.relative_to(folder).with_suffix(".c")
+def choose_modules(
+    project: Project,
+    are_foreign: Callable[[list[Path]], list[bool]],
+    hashes: Callable[[list[Path]], list[int]],
+    cancelled: Cancelled,
+) -> Choice:
+    """The result calls no package's code outside itself."""
+    sources, banned, missing = _read_all(project, cancelled)
+    wanted = _hot_with_callees(sources, banned)
+    banned |= {
+        s for s, foreign in zip(wanted, are_foreign([s.olean for s in wanted]), strict=True) if foreign
+    }
+    stale = _stale(wanted, hashes)
+    return Choice(_hot_with_callees(wanted, banned | set(stale)), missing + [each.module for each in stale])
 
 
-def choose(project: Project, modules: Sequence[Imported], hasher: Hasher, cancelled: Cancelled) -> Choice:
-    """`modules` are in import order, and so is the result. It calls no package's code outside itself."""
-    sources, unusable = [], []
+def _read_all(project: Project, cancelled: Cancelled) -> tuple[list[Source], set[Source], list[str]]:
+    """Every source, those that cannot be in a library, and the modules that have no C file."""
+    uses: dict[Source, set[bytes]] = {}
     definers: dict[bytes, Source] = {}
-    for module in modules:
+    banned, missing = set(), []
+    for olean, file in c_files(project).items():
         if cancelled():
             raise CancelledError
-        if module.foreign or not (file := c_file(project, module.olean)):
-            continue
+        folder = next(each for each in project.search_path if olean.is_relative_to(each))
+        module = ".".join(olean.relative_to(folder).with_suffix("").parts)
         if not file.is_file():
-            unusable.append(module.name)
-        elif source := _read(module, file, definers):
-            sources.append(source)
-    wanted = _with_tactics(sources, set())
-    stale = _stale(wanted, hasher)
-    return Choice(_with_tactics(wanted, stale), unusable + [s.module.name for s in wanted if s in stale])
-
-
-def _read(module: Imported, file: Path, definers: dict[bytes, Source]) -> Source | None:
-    """None for a program, and for code that calls what cannot be compiled."""
-    text = file.read_bytes()
-    defined = set(_DEFINED.findall(text))
-    used = set(_DECLARED.findall(text)) - defined
-    if b"\nint main(" in text or any(s.startswith(_NOT_IN_WORKER) and s not in definers for s in used):
-        return None
-    awaited = _initializers(used)
-    source = Source(
-        module,
-        file,
-        len(text),
-        hashlib.sha256(text).hexdigest(),
-        any(symbol.startswith(_TACTIC_CODE) for symbol in used),
-        _initializers(defined),
-        awaited,
-        frozenset(definers[s] for s in used if s in definers and s.decode() not in awaited),
-    )
-    definers.update(dict.fromkeys(defined, source))
-    return source
+            missing.append(module)
+            continue
+        text = file.read_bytes()
+        defined = set(_DEFINED.findall(text))
+        used = set(_DECLARED.findall(text)) - defined
+        hot = is_hot(module, has_tactics=any(symbol.startswith(_TACTIC_CODE) for symbol in used))
+        digest = hashlib.sha256(text).hexdigest()
+        source = Source(
+            module, olean, file, len(text), digest, hot, _initializers(defined), _initializers(used)
+        )
+        uses[source] = {symbol for symbol in used if not _INITIALIZER.match(symbol)}
+        # Lean finds native code by name alone, so it would run one module's function for the other's.
+        namesakes = {definers[symbol] for symbol in defined if symbol in definers}
+        if namesakes or b"\nint main(" in text:
+            banned |= {source, *namesakes}
+        definers.update(dict.fromkeys(defined, source))
+    for source, used in uses.items():
+        source.callees = {definers[symbol] for symbol in used if symbol in definers}
+        if any(symbol.startswith(_NOT_IN_WORKER) and symbol not in definers for symbol in used):
+            banned.add(source)
+    return list(uses), banned, missing
 
 
 def _initializers(symbols: Iterable[bytes]) -> frozenset[str]:
     return frozenset(symbol.decode() for symbol in symbols if _INITIALIZER.match(symbol))
 
 
-def _with_tactics(sources: list[Source], banned: set[Source]) -> list[Source]:
-    """Earlier modules come first, since later tactics are built from theirs."""
+def _hot_with_callees(sources: list[Source], banned: set[Source]) -> list[Source]:
     chosen: set[Source] = set()
     room = MAX_SOURCE
     for source in sources:
         added: set[Source] = set()
-        waiting = {source} if source.has_tactics else set()
+        waiting = {source} if source.hot else set()
         while waiting := waiting - chosen - added:
             added |= waiting
             waiting = {callee for each in waiting for callee in each.callees}
@@ -133,19 +133,21 @@ def _with_tactics(sources: list[Source], banned: set[Source]) -> list[Source]:
     return [source for source in sources if source in chosen]
 
 
-def _stale(sources: list[Source], hasher: Hasher) -> set[Source]:
-    """A C file is fresh if one trace of Lake's holds its hash and those of the files that Lean imports."""
+def _stale(sources: list[Source], hashes: Callable[[list[Path]], list[int]]) -> list[Source]:
+    """Lake's trace of a build holds the hashes of all its outputs. Older Lakes leave only their dates."""
+    traced = {source: _traced(source.olean) for source in sources}
     files = {
-        source: [source.file, *filter(Path.is_file, map(source.module.olean.with_suffix, COMPILED))]
-        for source in sources
+        s: [s.file, *filter(Path.is_file, map(s.olean.with_suffix, COMPILED))] for s in sources if traced[s]
     }
     everything = [file for each in files.values() for file in each]
-    hashes = dict(zip(everything, hasher(everything), strict=True))
-    stale = set()
-    for source, its_files in files.items():
-        if not {f"{hashes[file]:016x}" for file in its_files} <= _traced(source.module.olean):
-            stale.add(source)
-    return stale
+    hashed = dict(zip(everything, hashes(everything), strict=True))
+
+    def is_fresh(source: Source) -> bool:
+        if traced[source]:
+            return {f"{int(hashed[file]):016x}" for file in files[source]} <= traced[source]
+        return source.olean.stat().st_mtime - source.file.stat().st_mtime < _SAME_BUILD_SECONDS
+
+    return [source for source in sources if not is_fresh(source)]
 
 
 def _traced(olean: Path) -> set[str]:

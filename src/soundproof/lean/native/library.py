@@ -2,16 +2,19 @@
 
 import hashlib
 import os
+import platform
 import shutil
-import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from soundproof.core.errors import SetupError
-from soundproof.lean.cache import build_once, cache_location, is_built
+from soundproof.core.plural import plural
+from soundproof.lean.cache import build_once, cache_key, cache_location, is_built
 from soundproof.lean.native.choose import Source
 from soundproof.lean.process import Cancelled
+from soundproof.lean.progress import progress
 from soundproof.lean.sandbox import MB
 from soundproof.lean.toolchain import Toolchain
 from soundproof.lean.tools import run_tool
@@ -30,44 +33,37 @@ class Compiler:
     def __init__(self, toolchain: Toolchain, cancelled: Cancelled) -> None:
         self._toolchain, self._cancelled = toolchain, cancelled
 
-    def uncompiled(self, sources: Sequence[Source]) -> list[Source]:
-        return [source for source in sources if not is_built(self._folder("objects", source.digest))]
-
-    def library(self, sources: Sequence[Source], threads: int) -> Path:
+    def library(self, sources: Sequence[Source]) -> Path:
         folder = self._folder("libraries", *(source.digest for source in sources), *_LINK)
         if is_built(folder) and not (folder / _NAME).is_file():
             shutil.rmtree(folder)
         if not is_built(folder):
-            self._compile(self.uncompiled(sources), threads)
+            self._compile([each for each in sources if not is_built(self._folder("objects", each.digest))])
             objects = [self._object(source) for source in sources]
             build_once(folder, lambda target: self._link(sources, objects, target))
             _prune(folder)
         return folder / _NAME
 
     def _folder(self, kind: str, *inputs: str) -> Path:
+        """No path of this machine is in the name, so a cache can be copied to another."""
         lean = self._toolchain
-        key = repr((lean.prefix, lean.version, lean.commit, os.environ.get("LEAN_CC"), _COMPILE, inputs))
-        return cache_location() / "native" / kind / hashlib.sha256(key.encode()).hexdigest()[:32]
+        facts = platform.machine(), lean.version, lean.commit, os.environ.get("LEAN_CC"), _COMPILE, inputs
+        return cache_location() / "native" / kind / cache_key(*facts)
 
-    def _compile(self, sources: Sequence[Source], threads: int) -> None:
-        waiting = iter(sources)
-        faults: list[Exception] = []
-
-        def work() -> None:
-            try:
-                while not faults and (source := next(waiting, None)):
-                    self._object(source)
-            except Exception as error:
-                faults.append(error)
-
-        # Not an executor, which would hold up the program's exit until all is compiled.
-        workers = [threading.Thread(target=work, daemon=True) for _ in range(threads)]
-        for worker in workers:
-            worker.start()
-        for worker in workers:
-            worker.join()
-        if faults:
-            raise faults[0]
+    def _compile(self, sources: Sequence[Source]) -> None:
+        if not sources:
+            return
+        size = sum(each.size for each in sources)
+        what = (
+            f"{plural(len(sources), 'module')}, {size / MB:.1f} MB of C (SOUNDPROOF_NATIVE=0 turns this off)"
+        )
+        largest_first = sorted(sources, key=lambda each: -each.size)
+        with (
+            progress(f"Compiling tactics to native code, once: {what}", size) as advance,
+            ThreadPoolExecutor(len(os.sched_getaffinity(0))) as compilers,
+        ):
+            for source, _ in zip(largest_first, compilers.map(self._object, largest_first), strict=True):
+                advance(source.size)
 
     def _object(self, source: Source) -> Path:
         def fill(folder: Path) -> None:
@@ -76,7 +72,7 @@ class Compiler:
             if hashlib.sha256(text).hexdigest() != source.digest:
                 raise SetupError(f"{source.file} changed while it was compiled")
             (folder / "module.c").write_bytes(text)
-            self._leanc(source.module.name, folder, *_COMPILE, "module.c", "-o", "module.o")
+            self._leanc(source.module, folder, *_COMPILE, "module.c", "-o", "module.o")
             (folder / "module.c").unlink()
 
         return build_once(self._folder("objects", source.digest), fill) / "module.o"
@@ -114,17 +110,12 @@ class Compiler:
             raise SetupError(f"leanc failed on {what}: {(result.stdout + result.stderr).strip()[-500:]}")
 
 
-def discard(library: Path) -> None:
-    """A process that has it loaded is not disturbed."""
-    shutil.rmtree(library.parent, ignore_errors=True)
-
-
 def _prune(newest: Path) -> None:
-    """Each set of imports can have its own library, so the oldest must go."""
+    """Removes the oldest libraries. A process that has one loaded is not disturbed."""
     with suppress(OSError):
         others = [file for file in newest.parent.glob(f"*/{_NAME}") if file.parent != newest]
         room = _KEPT_LIBRARIES
         for file in sorted(others, key=lambda file: file.stat().st_mtime, reverse=True):
             room -= file.stat().st_size
             if room < 0:
-                discard(file)
+                shutil.rmtree(file.parent, ignore_errors=True)

@@ -25,7 +25,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
 COPY soundproof /opt/soundproof/source
 RUN pip install --no-cache-dir --constraint /opt/soundproof/source/constraints.txt /opt/soundproof/source \\
  && rm -rf /opt/soundproof/source
-ENV SOUNDPROOF_CACHE=/opt/soundproof/cache
+ENV SOUNDPROOF_PACK=0 SOUNDPROOF_CACHE=/opt/soundproof/cache
 """
 _MANAGED_LEAN = """
 RUN ln -s "$(python -c 'from soundproof.lean.install import install_lean; print(install_lean())')" /opt/lean

@@ -1,6 +1,7 @@
 import Lean
 
-/-! Lean goes on after an error inside `have`, `·` or a case. A verdict needs only the first, so we skip the rest. -/
+/-! Lean goes on after an error inside `have`, `·`, a case or one of the goals of `<;>`.
+A verdict needs only the first, so we skip the rest. -/
 
 open Lean Elab Tactic
 
@@ -21,9 +22,10 @@ def keepsErrors : NameHashSet :=
   [nullKind, groupKind]
     ++ under `Lean ["cdot", "calcTactic", "calcSteps", "calcFirstStep", "calcStep"]
     ++ under `Lean.Parser.Command ["in", "declaration", "theorem", "declValSimple"]
-    ++ under `Lean.Parser.Term ["byTactic", "letDecl", "letIdDecl"]
-    ++ under `Lean.Parser.Tactic ["tacticSeq", "tacticSeq1Indented", "tacticSeqBracketed", "tacticHave__", "case",
-      "tacticNext_=>_", "induction", "cases", "inductionAlts", "inductionAlt", "obtain"]
+    ++ under `Lean.Parser.Term ["byTactic", "letDecl", "letIdDecl", "haveDecl", "haveIdDecl", "matchAlts", "matchAlt"]
+    ++ under `Lean.Parser.Tactic ["tacticSeq", "tacticSeq1Indented", "tacticSeqBracketed", "tacticHave__",
+      "tacticHave_", "case", "tacticNext_=>_", "induction", "cases", "inductionAlts", "inductionAlt", "obtain", "match",
+      "tactic_<;>_", "allGoals", "paren", "focus"]
   |>.foldl (·.insert ·) {}
 
 /-- Makes a theorem's steps do nothing once an error is certain. Without an error, nothing changes. -/
@@ -37,6 +39,8 @@ where
     let wrap (at' : Nat) := stx.modifyArg at' fun steps => steps.setArgs <| (Array.range steps.getNumArgs).map fun i =>
       if i % 2 == 1 then steps[i] else mkNode stepUnlessFailed #[steps[i]]
     if stx.isOfKind ``Parser.Tactic.tacticSeq1Indented then wrap 0
-    else if stx.isOfKind ``Parser.Tactic.tacticSeqBracketed then wrap 1 else stx
+    else if stx.isOfKind ``Parser.Tactic.tacticSeqBracketed then wrap 1
+    else if stx.isOfKind ``Parser.Tactic.«tactic_<;>_» then stx.setArg 2 (mkNode stepUnlessFailed #[stx[2]])
+    else stx
 
 end Worker

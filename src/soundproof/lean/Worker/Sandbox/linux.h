@@ -9,7 +9,6 @@ int fork(void);
 _Noreturn void _exit(int status);
 int clearenv(void);
 char *getenv(const char *name);
-long atol(const char *digits);
 int *__errno_location(void);
 int dprintf(int fd, const char *format, ...);
 int snprintf(char *buffer, size_t size, const char *format, ...);
@@ -25,7 +24,7 @@ enum {
   SYS_chdir = 80, SYS_getegid = 108, SYS_geteuid = 107, SYS_getppid = 110, SYS_setgroups = 116,
   SYS_setresuid = 117, SYS_setresgid = 119, SYS_capset = 126, SYS_prctl = 157, SYS_chroot = 161,
   SYS_openat = 257, SYS_ppoll = 271, SYS_unshare = 272, SYS_dup3 = 292, SYS_prlimit64 = 302,
-  SYS_wait4 = 61, SYS_readlinkat = 267, SYS_fcntl = 72, SYS_lseek = 8,
+  SYS_wait4 = 61, SYS_pread64 = 17, SYS_fcntl = 72, SYS_lseek = 8,
 };
 #elif defined(__aarch64__)
 enum {
@@ -34,7 +33,7 @@ enum {
   SYS_kill = 129, SYS_chdir = 49, SYS_getegid = 177, SYS_geteuid = 175, SYS_getppid = 173,
   SYS_setgroups = 159, SYS_setresuid = 147, SYS_setresgid = 149, SYS_capset = 91, SYS_prctl = 167,
   SYS_chroot = 51, SYS_openat = 56, SYS_ppoll = 73, SYS_unshare = 97, SYS_dup3 = 24, SYS_prlimit64 = 261,
-  SYS_wait4 = 260, SYS_readlinkat = 78, SYS_fcntl = 25, SYS_lseek = 62,
+  SYS_wait4 = 260, SYS_pread64 = 67, SYS_fcntl = 25, SYS_lseek = 62,
 };
 #else
 #error "Soundproof runs on x86_64 and aarch64"
@@ -42,7 +41,7 @@ enum {
 
 enum { SYS_landlock_restrict_self = 446 };
 enum { EINTR = 4, SIGKILL = 9, AT_FDCWD = -100, O_RDONLY = 0, O_WRONLY = 1, SEEK_END = 2 };
-enum { PR_SET_PDEATHSIG = 1, PR_SET_SECCOMP = 22, PR_SET_NO_NEW_PRIVS = 38 };
+enum { PR_SET_PDEATHSIG = 1, PR_SET_SECCOMP = 22, PR_SET_NO_NEW_PRIVS = 38, PR_SET_THP_DISABLE = 41 };
 enum { RLIMIT_CPU = 0, RLIMIT_FSIZE = 1, RLIMIT_CORE = 4, RLIMIT_NOFILE = 7, RLIMIT_AS = 9 };
 
 /* `syscall` reads whole registers, so every argument is widened. */

@@ -1,7 +1,7 @@
 /* Memory laid out for cheap forks. Nothing here changes what Lean computes.
  *
- * A fresh child must fault in every page of the program and the library that it touches, and a fork
- * copies one record for each of the thousands of mapped library files. Huge pages avoid both. */
+ * A fork copies one record for each mapped file, and its child must fault in every page that it touches.
+ * A packed library is one mapping, and huge pages are few. */
 #include <lean/lean.h>
 
 #include "linux.h"
@@ -9,7 +9,18 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-enum { HUGE_PAGE = 1 << 21, READ_WRITE = 3, READ_EXECUTE = 5, PRIVATE_UNRESERVED = 0x4022, MADV_HUGEPAGE = 14 };
+enum { HUGE_PAGE = 1 << 21, READ = 1, READ_WRITE = 3, READ_EXECUTE = 5, MADV_HUGEPAGE = 14 };
+enum { PRIVATE = 2, PRIVATE_UNRESERVED = 0x4022, MODULE_HEADER = 88 };
+/* `ADDRESS` in `lean/pack.py`. */
+#define PACK ((char *)((size_t)1 << 37))
+
+static size_t pack_size;
+
+/* Asked before `main` by an allocator that starts early, and again in children, which have no environment. */
+static bool wants_huge_pages(void) {
+  static bool wanted;
+  return wanted = wanted || getenv("SOUNDPROOF_HUGE_PAGES");
+}
 
 static size_t round_up(size_t n, size_t unit) { return (n + unit - 1) & -unit; }
 
@@ -34,8 +45,8 @@ static void copy_code(void) {
 
 #if defined(LEAN_MIMALLOC) || defined(LEAN_SMALL_ALLOCATOR)
 
-/* This Lean brings an allocator of its own, which we leave alone. */
-void use_huge_pages(const char *library, size_t room) { copy_code(); }
+/* This Lean brings an allocator of its own, whose arenas get huge pages from `mmap` below. */
+static void start_arena(void) {}
 void forget_free_memory(void) {}
 
 #else
@@ -51,27 +62,19 @@ void __libc_free(void *object);
 
 static char *arena;
 static size_t arena_used;
-static unsigned char grains_in_block[ARENA / BLOCK]; /* 0 for a library file, which is never freed */
-static const char *resident_library;
-static size_t room_left;
+static unsigned char grains_in_block[ARENA / BLOCK];
 static __thread struct { void *free; char *next, *end; } bins[SIZES];
-static __thread size_t awaited_file_size;
 
-static char *take_blocks(size_t size) {
-  size_t start = __atomic_fetch_add(&arena_used, round_up(size, BLOCK), __ATOMIC_RELAXED);
-  return start + size <= ARENA ? arena + start : NULL;
+static char *take_block(void) {
+  size_t start = __atomic_fetch_add(&arena_used, BLOCK, __ATOMIC_RELAXED);
+  return start < ARENA ? arena + start : NULL;
 }
 
 static int in_arena(void *object) { return arena && (size_t)((char *)object - arena) < ARENA; }
 static size_t grains_of(void *object) { return grains_in_block[((char *)object - arena) / BLOCK]; }
 
 EXPORTED void *malloc(size_t size) {
-  if (!arena || size - 1 >= (SIZES - 1) * GRAIN) {
-    char *file = size && size == awaited_file_size ? take_blocks(size) : NULL;
-    if (!file) return __libc_malloc(size);
-    awaited_file_size = 0;
-    return file;
-  }
+  if (!arena || size - 1 >= (SIZES - 1) * GRAIN) return __libc_malloc(size);
   size_t grains = (size + GRAIN - 1) / GRAIN;
   void *object = bins[grains].free;
   if (object) {
@@ -79,7 +82,7 @@ EXPORTED void *malloc(size_t size) {
     return object;
   }
   if ((size_t)(bins[grains].end - bins[grains].next) < grains * GRAIN) {
-    char *block = take_blocks(BLOCK);
+    char *block = take_block();
     if (!block) return __libc_malloc(size);
     grains_in_block[(block - arena) / BLOCK] = grains;
     bins[grains].next = block;
@@ -112,59 +115,49 @@ EXPORTED void *realloc(void *object, size_t size) {
   return moved;
 }
 
-static int ends_with(const char *path, size_t length, const char *ending) {
-  size_t size = __builtin_strlen(ending);
-  return length >= size && __builtin_strcmp(path + length - size, ending) == 0;
-}
-
-static size_t size_of_file(const char *path) {
-  long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY);
-  if (fd < 0) return 0;
-  long size = SYSCALL(lseek, fd, 0, SEEK_END);
-  SYSCALL(close, fd);
-  return size < 0 ? 0 : size;
-}
-
-/* A module's files point into those read before them, so a mapped file after a copied one would be rewritten
- * page by page. Hence the choice is made at the first of `.olean`, `.olean.server` and `.olean.private`,
- * and at the first of `.ir.sig` and `.ir`. */
-static int is_resident(int fd, size_t size) {
-  static __thread int chosen;
-  char link[32], path[4096 + sizeof ".private"] = "";
-  snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-  long length = SYSCALL(readlinkat, AT_FDCWD, link, path, 4096);
-  if (length < 0) return chosen = 0;
-  if (__builtin_strncmp(path, resident_library, __builtin_strlen(resident_library)) == 0) return chosen = 1;
-  if (ends_with(path, length, ".olean")) strcat(path, ".private");
-  else if (ends_with(path, length, ".ir.sig")) path[length - 4] = 0;
-  else return chosen;
-  size += size_of_file(path);
-  /* Small files save as much as large ones, so the limit falls as the room is used, and some always fit. */
-  chosen = size <= room_left / 256;
-  if (chosen) room_left -= size;
-  return chosen;
-}
-
-/* When a library file cannot be mapped, Lean reads it into a buffer from `malloc`: our arena. */
-EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int fd, long offset) {
-  if (resident_library && address && fd >= 0 && is_resident(fd, size)) {
-    awaited_file_size = size;
-    return (void *)-1;
-  }
-  return (void *)SYSCALL(mmap, address, size, protection, flags, fd, offset);
-}
-
-void use_huge_pages(const char *library, size_t room) {
-  copy_code();
-  arena = reserve(ARENA);
-  if (arena) resident_library = library;
-  room_left = room;
-}
+static void start_arena(void) { arena = reserve(ARENA); }
 
 void forget_free_memory(void) {
-  resident_library = NULL;
   __builtin_memset(bins, 0, sizeof bins);
   arena_used = round_up(arena_used, HUGE_PAGE);
 }
 
 #endif
+
+/* Whether `fd` is the stub of the module that lies at `address` in the pack. */
+static bool is_packed(char *address, size_t size, int fd) {
+  char header[MODULE_HEADER];
+  return fd >= 0 && (size_t)(address - PACK) < pack_size && size <= pack_size - (address - PACK) &&
+         SYSCALL(pread64, fd, header, sizeof header, 0) == sizeof header &&
+         __builtin_memcmp(header, address, sizeof header) == 0;
+}
+
+/* Lean maps each module at the address that its header names. A packed one is there already. */
+EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int fd, long offset) {
+  if (is_packed(address, size, fd)) return address;
+  long mapped = SYSCALL(mmap, address, size, protection, flags, fd, offset);
+  if (mapped != -1 && fd < 0 && size >= 4 * HUGE_PAGE && wants_huge_pages())
+    SYSCALL(madvise, mapped, size, MADV_HUGEPAGE);
+  return (void *)mapped;
+}
+
+static void map_pack(const char *path) {
+  long fd = SYSCALL(openat, AT_FDCWD, path, O_RDONLY), size = SYSCALL(lseek, fd, 0, SEEK_END);
+  if (size < 0 || SYSCALL(mmap, PACK, size, READ, PRIVATE, fd, 0) != (long)PACK) {
+    dprintf(2, "the packed library %s cannot be mapped\n", path);
+    _exit(1);
+  }
+  SYSCALL(close, fd);
+  pack_size = size;
+}
+
+void lay_out_memory(void) {
+  if (getenv("SOUNDPROOF_PACK")) map_pack(getenv("SOUNDPROOF_PACK"));
+  if (!wants_huge_pages()) {
+    SYSCALL(prctl, PR_SET_THP_DISABLE, 1);
+    return;
+  }
+  SYSCALL(madvise, PACK, pack_size, MADV_HUGEPAGE);
+  copy_code();
+  start_arena();
+}

@@ -1,8 +1,7 @@
 #pragma once
 
-/* Moves the program, new objects, and library files whose paths begin with `library`, into huge pages.
- * So it does with the smaller of the other library files, up to `room` bytes. */
-void use_huge_pages(const char *library, size_t room);
+/* Maps the packed library, if there is one, and turns to huge pages if they are wanted. */
+void lay_out_memory(void);
 
 /* In a new child: allocate from fresh pages, since writing into the parent's would copy them one by one. */
 void forget_free_memory(void);

@@ -51,8 +51,7 @@ static void *watch_channel(void *unused) {
 }
 
 lean_obj_res soundproof_start(void) {
-  const char *library = getenv("SOUNDPROOF_RESIDENT"), *room = getenv("SOUNDPROOF_ROOM");
-  if (library && room) use_huge_pages(library, atol(room));
+  lay_out_memory();
   unsigned long thread;
   if (pthread_create(&thread, NULL, watch_channel, NULL) != 0) _exit(1);
   return done();

@@ -1,27 +1,17 @@
 import Worker.Sandbox.Channel
 
-/-! What `kernel/native` must know before it compiles a header's tactics. No attempt reaches this. -/
+/-! What `lean/native` must know of a module before it compiles its tactics. No attempt reaches this. -/
 
 open Lean
 
-namespace Worker
-
-/-- Sends the imported modules in order, then Lake's hash of each file that is asked for. -/
-def survey (env : Environment) : IO Unit := do
-  let names := env.header.moduleNames
-  let mut modules := #[]
-  for name in names, index in [0:names.size] do
-    -- Compiled code would run these initializers and call these functions. The interpreter does neither.
-    let foreign := !(builtinInitAttr.ext.getModuleEntries env index).isEmpty ||
-      !(externAttr.ext.getModuleEntries env index).isEmpty
-    modules := modules.push <| Json.mkObj
-      [("name", toString name), ("olean", (← findOLean name).toString), ("foreign", foreign)]
-  sendJson modules
-  let hashes ← (← receiveJson (Array String)).mapM fun (file : String) => do
+/-- Says which `.olean` files have foreign code, then gives Lake's hash of each file that is asked for. -/
+def Role.survey (_header _state : Elab.Command.State) : IO Unit := do
+  -- Compiled code would run these initializers and call these functions. The interpreter does neither.
+  let foreign := [builtinInitAttr.ext.name, externAttr.ext.name]
+  let found ← (← Worker.receiveJson (Array String)).mapM fun (file : String) => do
+    let (module, _) ← readModuleData file
+    return module.entries.any fun (extension, entries) => foreign.contains extension && !entries.isEmpty
+  Worker.sendJson found
+  let hashes ← (← Worker.receiveJson (Array String)).mapM fun (file : String) => do
     return (mixHash 1723 (hash (← IO.FS.readBinFile file))).toNat
-  sendJson hashes
-
-end Worker
-
-def Role.survey (header _state : Lean.Elab.Command.State) : IO Unit :=
-  Worker.survey header.env
+  Worker.sendJson hashes

@@ -1,0 +1,42 @@
+"""A fixed sample of real provers' attempts on miniF2F, read from a folder that you give."""
+
+from collections import defaultdict
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from soundproof import Attempt, Engine, Task, load_tasks
+from soundproof.rows import read_rows
+
+SEED = 0
+
+
+class Case(NamedTuple):
+    task: Task
+    attempt: Attempt
+    """The completion as the model wrote it."""
+    file: str
+    """The statement with that completion up to its first fence, which is what other checkers are given."""
+
+
+def sample(data: Path, project: Path, tasks: int, per_prover: int) -> list[Case]:
+    """The first `tasks` of a seeded order that compile, each with `per_prover` attempts of every prover."""
+    groups = defaultdict(lambda: defaultdict(list))
+    for row in read_rows(data / "attempts.parquet"):
+        groups[row.data["task_id"]][row.data["prover"]].append(row.data)
+    everything = sorted(load_tasks(data / "tasks.jsonl"), key=lambda task: task.id)
+    Random(SEED).shuffle(everything)
+    cases, chosen = [], 0
+    with Engine(everything, project=project, workers=1) as engine:
+        for task in everything:
+            if chosen == tasks:
+                break
+            if engine.grade(Attempt(task_id=task.id, proof="sorry")).reward is None:
+                continue
+            chosen += 1
+            statement = task.challenge.rstrip().removesuffix("sorry")
+            for prover, rows in sorted(groups[task.id].items()):
+                for row in Random(f"{SEED} {task.id} {prover}").sample(rows, per_prover):
+                    attempt = Attempt(task_id=task.id, attempt_id=row["attempt_id"], proof=row["proof"])
+                    cases.append(Case(task, attempt, statement + row["proof"].partition("```")[0]))
+    return cases
