@@ -2,8 +2,11 @@
 
 import json
 import queue
+import resource
 import subprocess
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 from soundproof import Attempt, Task
@@ -22,64 +25,87 @@ def environment(project: Project) -> dict[str, str]:
 
 
 class FreshLean:
-    """A new `lean` process for each attempt."""
+    """A new `lean` process for each attempt, with at most `timeout` seconds of CPU time."""
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, timeout: int = resource.RLIM_INFINITY) -> None:
+        self._project, self._timeout = project, timeout
 
     def check(self, task: Task, attempt: Attempt) -> bool:
         options = [f"-Dweak.{name.removeprefix('weak.')}={v}" for name, v in self._project.options.items()]
-        result = subprocess.run(
-            [self._project.toolchain.lean, "--stdin", "--json", *options],
-            input=attempt.proof,
-            env=environment(self._project),
-            capture_output=True,
-            text=True,
-        )
-        kinds = [json.loads(line).get("kind") for line in result.stdout.splitlines() if line.startswith("{")]
-        return result.returncode == 0 and "hasSorry" not in kinds
+        command = [self._project.toolchain.lean, "--stdin", "--json", *options]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, text=True, env=environment(self._project)
+        ) as lean:
+            resource.prlimit(lean.pid, resource.RLIMIT_CPU, (self._timeout, self._timeout))
+            said, _ = lean.communicate(attempt.proof)
+        kinds = [json.loads(line).get("kind") for line in said.splitlines() if line.endswith("}")]
+        return lean.returncode == 0 and "hasSorry" not in kinds
 
 
 class WarmRepl:
-    """The community REPL: for each worker, one process for each header, which it imports once."""
+    """The community REPL: for each worker, one process for each header, which it imports once.
 
-    def __init__(self, project: Project, program: Path, workers: int, headers: set[Header]) -> None:
+    A process that passes `timeout` is replaced. With `tactics`, it runs our compiled tactics.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        program: Path,
+        workers: int,
+        headers: set[Header],
+        timeout: float = 3600,
+        tactics: Path | None = None,
+    ) -> None:
+        self._program, self._timeout = program, timeout
+        self._environment = environment(project) | ({"LD_PRELOAD": str(tactics)} if tactics else {})
         self._all: list[subprocess.Popen[str]] = []
         self._idle: queue.SimpleQueue[dict[Header, subprocess.Popen[str]]] = queue.SimpleQueue()
         for _ in range(workers):
-            self._idle.put({header: self._start(project, program, header) for header in headers})
+            self._idle.put({header: self._start(header) for header in headers})
 
     def check(self, task: Task, attempt: Attempt) -> bool:
-        header, body = split_header(attempt.proof)
+        return self.timed_check(attempt.proof)[0]
+
+    def timed_check(self, file: str) -> tuple[bool, float]:
+        """The seconds leave out the start of a new process."""
+        header, body = split_header(file)
         worker = self._idle.get()
-        try:
-            reply = self._ask(worker[header], {"cmd": body, "env": 0})
-        finally:
-            self._idle.put(worker)
+        started, deadline = time.monotonic(), threading.Timer(self._timeout, worker[header].kill)
+        deadline.start()
+        reply = self._ask(worker[header], {"cmd": body, "env": 0})
+        deadline.cancel()
+        seconds = time.monotonic() - started
+        if not reply:
+            worker[header] = self._start(header)
+        self._idle.put(worker)
         failed = any(message["severity"] == "error" for message in reply.get("messages", []))
-        return "env" in reply and not failed and not reply.get("sorries")
+        return "env" in reply and not failed and not reply.get("sorries"), seconds
 
     def close(self) -> None:
         for process in self._all:
             process.kill()
             process.communicate()
 
-    def _start(self, project: Project, program: Path, header: Header) -> subprocess.Popen[str]:
+    def _start(self, header: Header) -> subprocess.Popen[str]:
         pipe = subprocess.PIPE
-        process = subprocess.Popen([program], stdin=pipe, stdout=pipe, text=True, env=environment(project))
+        process = subprocess.Popen([self._program], stdin=pipe, stdout=pipe, text=True, env=self._environment)
         self._all.append(process)
-        self._ask(process, {"cmd": spell_header(header)})
+        if "env" not in (reply := self._ask(process, {"cmd": spell_header(header)})):
+            raise SystemExit(f"the REPL cannot import the header: {reply}")
         return process
 
     @staticmethod
     def _ask(process: subprocess.Popen[str], command: dict[str, object]) -> dict:
+        """Empty if the process has ended."""
         assert process.stdin and process.stdout
         process.stdin.write(json.dumps(command, ensure_ascii=False) + "\n\n")
         process.stdin.flush()
         lines = []
         while (line := process.stdout.readline()).strip():
             lines.append(line)
-        return json.loads("".join(lines))
+        return json.loads("".join(lines)) if line else {}
 
 
 class Comparator:

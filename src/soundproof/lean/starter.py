@@ -70,6 +70,10 @@ class Starter:
         library = "Mathlib" if self._project.find_module(("Mathlib",)) else "Init"
         return self._layout(library, self._state(), lambda: False)
 
+    def compile_tactics(self) -> Path | None:
+        """As `fill_cache`, for the native tactics alone."""
+        return self._layout(None, self._state(), lambda: False).tactics
+
     @property
     def _plain(self) -> Layout:
         return Layout(huge_pages=self._huge_pages)

@@ -11,6 +11,7 @@ import soundproof
 from soundproof.lean.build import worker_program
 from soundproof.lean.cache import cache_location
 from soundproof.lean.project import Project, load_project, package_roots
+from soundproof.lean.starter import Starter
 
 USER = 1000
 _HOME = "/home/agent"
@@ -113,7 +114,10 @@ def _python() -> list[Path]:
 
 def _add_lean(image: Image, project: Project, sources: bool) -> None:
     prefix = project.toolchain.prefix
-    image.shown += [prefix, worker_program(project.toolchain).parent, *project.search_path]
+    program = worker_program(project.toolchain)
+    image.shown += [prefix, program.parent, *project.search_path]
+    if Starter(program, project, huge_pages=False).compile_tactics():
+        image.shown.append(cache_location() / "native")
     if not sources:
         image.hidden.append(prefix / "src")
     if project.root is None:
