@@ -6,13 +6,11 @@ Checkers take turns on each slice of the attempts, so that a change in the machi
 import argparse
 import os
 import random
-import re
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +26,7 @@ from soundproof.lean.project import load_project
 from soundproof.text.lean import split_header
 
 SLICES = 6
-PARTS = ("core", "chains", "broken", "aesop", "peers", "scaling", "rechecks", "memory")
+PARTS = ("core", "chains", "broken", "aesop", "peers", "scaling", "rechecks")
 
 
 class Checker(NamedTuple):
@@ -105,31 +103,6 @@ class Race(ExitStack):
             print(f"  {name:<28}{len(cases) / seconds[name]:7.2f}/s   {ratio}", flush=True)
 
 
-def tree_memory(pid: int) -> int:
-    """Anonymous memory and page tables of a process and its descendants, shared pages counted once, in kB."""
-    total = 0
-    with suppress(OSError):
-        facts = Path(f"/proc/{pid}/smaps_rollup").read_text() + Path(f"/proc/{pid}/status").read_text()
-        total += sum(map(int, re.findall(r"(?:Pss_Anon|VmPTE):\s+(\d+)", facts)))
-        for children in Path(f"/proc/{pid}/task").glob("*/children"):
-            total += sum(tree_memory(int(child)) for child in children.read_text().split())
-    return total
-
-
-def memory_mb(cases: list[Case], workers: int) -> float:
-    """The 95th percentile of the engine's memory while it grades, once every header is loaded."""
-    warm = warm_ups(cases, 1)
-    samples = []
-    with Engine(tasks_of(cases + warm), workers=workers) as engine:
-        engine.grade_many(case.attempt for case in warm)
-        grading = threading.Thread(target=engine.grade_many, args=([case.attempt for case in cases],))
-        grading.start()
-        while grading.is_alive():
-            samples.append(tree_memory(os.getpid()))
-            time.sleep(0.1)
-    return sorted(samples)[len(samples) * 95 // 100] / 1024
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
@@ -141,8 +114,6 @@ def main() -> None:
     parser.add_argument("--only-repl", dest="only", action="store_const", const=["core"], help="--only core")
     args = parser.parse_args()
     workers = args.workers
-    # Otherwise tactics are compiled in the background, in the middle of the timing.
-    os.environ.setdefault("SOUNDPROOF_NATIVE", "1")
     print(f"Lean {load_project(None).toolchain.version}, {workers} workers")
 
     for part, title, make, project in (
@@ -179,11 +150,6 @@ def main() -> None:
         print("\nA re-check, as a share of the first check")
         for name, share in rechecks.shares().items():
             print(f"  {name:<48}{share:5.2f}")
-    if "memory" in args.only:
-        one, five = (memory_mb(workloads.core(), n) for n in (1, 5))
-        print(
-            f"\nMemory: {one:.0f} MB with 1 worker, {five:.0f} MB with 5: {(five - one) / 4:.0f} MB a worker"
-        )
 
 
 if __name__ == "__main__":

@@ -135,9 +135,8 @@ def main() -> None:
         few = [(case, our) for case, our in zip(cases, results[OURS], strict=True) if our.passed][::20]
         theirs = [check(case) for case, _ in few]
         ratio = sum(each.seconds for each in theirs) / sum(our.seconds for _, our in few)
-        print(
-            f"Comparator passes {sum(each.passed for each in theirs)} of {len(few)} valid proofs: {ratio:.0f}x"
-        )
+        passed = sum(each.passed for each in theirs)
+        print(f"Comparator passes {passed} of {len(few)} valid proofs: {ratio:.0f}x")
 
 
 def named(task: Task) -> Task:

@@ -1,9 +1,10 @@
-"""A server under hostile attempts, kills, overload and SIGTERM: python benchmarks/soak.py
+"""A server under hostile attempts, signals, forks, overload and SIGTERM: python benchmarks/soak.py
 
 The method is in docs/reliability.md. The exit status is 1 if anything fails.
 """
 
 import argparse
+import multiprocessing
 import os
 import random
 import signal
@@ -28,7 +29,10 @@ from serving import Server, events, eventually, result, write_tasks
 from soak_attempts import HEADERS, Cases, tasks
 from soak_processes import Killer, census
 
+from soundproof import Attempt, Client, Engine
+
 ROUNDS, CLIENTS, LARGEST_BATCH = 10, 4, 16
+FORKS, FORKED_SHARE = 4, 0.02
 EPISODE_SHARE, TURNS = 0.1, 3
 PATIENCE = 300
 CORES = len(os.sched_getaffinity(0))
@@ -53,6 +57,25 @@ class Ledger:
         rows = [{"task_id": case.task_id, "attempt_id": case.id, "proof": case.proof} for case in cases]
         for each in http.post("/v1/grade", json={"attempts": rows}).raise_for_status().json()["verdicts"]:
             self.answers[each["attempt_id"]].append(Answer(each["status"], each["reason"], each["message"]))
+
+    def grade_in_forks(self, grader, cases):
+        """Warms `grader`, and grades in several forks of this process while it goes on grading itself."""
+        self.sent |= {case.id: case for case in cases}
+        first, *attempts = (Attempt(task_id=c.task_id, attempt_id=c.id, proof=c.proof) for c in cases)
+        verdicts, context = [grader.grade(first)], multiprocessing.get_context("fork")
+        own, results = [*map(grader.submit, attempts[FORKS :: FORKS + 1])], context.SimpleQueue()
+
+        def child(number):
+            results.put(grader.grade_many(attempts[number :: FORKS + 1]))
+
+        children = [context.Process(target=child, args=(number,)) for number in range(FORKS)]
+        for each in children:
+            each.start()
+        verdicts += [verdict for _ in children for verdict in results.get()] + [each.result() for each in own]
+        for each in children:
+            each.join()
+        for each in verdicts:
+            self.answers[each.attempt_id].append(Answer(each.status, each.reason, each.message))
 
     def play(self, http, cases):
         """An episode: checks, and the last attempt as its submission."""
@@ -157,16 +180,24 @@ class Soak:
                 history.append(census(server.process.pid, self.scratch))
                 held = ", ".join(f"{value} {name}" for name, value in history[-1].items())
                 print(f"{len(ledger.sent):>7,} after {time.monotonic() - began:4.0f} s: {held}")
-            kills = ", ".join(f"{count} {role}s" for role, count in killer.killed.most_common())
-            print(f"Killed: {kills or 'none'}. In episodes: {turns:,} attempts.")
+            kills = ", ".join(f"{role} {count}" for role, count in killer.killed.most_common())
+            print(f"Faults: {kills or 'none'}. In episodes: {turns:,} attempts.")
             self.require(killer.killed or not self.options.kill_every, "nothing was killed")
             self.account("Under kills", ledger)
             self.account("Between rounds", probes)
             made, sent = server.metric("soundproof_verdicts_total"), len(ledger.sent) + len(probes.sent)
             self.require(made == sent, f"the server made {made:g} verdicts for {sent} attempts")
             self.compare(history)
+            self.fork(server, killer)
             self.terminate(server)
         return list(ledger.sent.values())
+
+    def fork(self, server, killer):
+        count = max(int(self.options.attempts * FORKED_SHARE), 2 * FORKS)
+        for title, grader in ("an engine", Engine(tasks(), workers=1)), ("a client", Client(server.url)):
+            with grader, killer.at_work():
+                (ledger := Ledger()).grade_in_forks(grader, self.cases.singles(count))
+            self.account(f"In {FORKS} forks of {title}", ledger)
 
     def compare(self, history):
         """How many judges are idle is chance, and so is how many ended forks await their parent's next."""

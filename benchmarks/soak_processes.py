@@ -1,10 +1,12 @@
-"""A server's processes from outside: what they hold, and killing them at random."""
+"""A server's processes from outside: what they hold, and disturbing them at random."""
 
 import os
 import random
 import re
+import resource
 import signal
 import threading
+import time
 from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +14,8 @@ from pathlib import Path
 from lean_rig import descendants, is_running
 
 _ROLES = {"prover": 5, "judge": 3, "warm parent": 1}
+_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP)
+_STARVED_SHARE, _STARVED_SECONDS, _STARVED_DESCRIPTORS = 0.15, 0.3, 16
 
 
 def _megabytes(pid, file, field):
@@ -53,7 +57,7 @@ def _role(pid):
 
 
 class Killer:
-    """Sends SIGKILL to descendants of `server`, on average once in `seconds`."""
+    """About once in `seconds`, signals a descendant of `server`, or leaves that without descriptors."""
 
     def __init__(self, server, seconds, seed):
         self.killed = Counter()
@@ -61,10 +65,14 @@ class Killer:
 
     @contextmanager
     def at_work(self):
-        stop = threading.Event()
+        stop, began = threading.Event(), time.monotonic()
 
         def work():
             while self._seconds and not stop.wait(self._chance.expovariate(1 / self._seconds)):
+                # Until a round's clients have connected, the server could not accept them.
+                if self._chance.random() < _STARVED_SHARE and time.monotonic() > began + 2:
+                    self._starve()
+                    continue
                 [role] = self._chance.choices([*_ROLES], [*_ROLES.values()])
                 while not self._kill(role) and not stop.wait(0.02):
                     pass
@@ -75,6 +83,13 @@ class Killer:
         finally:
             stop.set()
             thread.join()
+
+    def _starve(self):
+        soft, hard = resource.prlimit(self._server, resource.RLIMIT_NOFILE)
+        resource.prlimit(self._server, resource.RLIMIT_NOFILE, (_STARVED_DESCRIPTORS, hard))
+        time.sleep(_STARVED_SECONDS)
+        resource.prlimit(self._server, resource.RLIMIT_NOFILE, (soft, hard))
+        self.killed["no descriptors"] += 1
 
     def _kill(self, role):
         if not (found := [pid for pid in descendants(self._server) if _role(pid) == role]):
@@ -87,10 +102,10 @@ class Killer:
         try:
             if pid not in descendants(self._server) or not is_running(pid):
                 return False
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
+            signal.pidfd_send_signal(handle, number := self._chance.choice(_SIGNALS))
         except ProcessLookupError:
             return False
         finally:
             os.close(handle)
-        self.killed[role] += 1
+        self.killed[f"{number.name} to a {role}"] += 1
         return True

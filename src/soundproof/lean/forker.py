@@ -28,7 +28,7 @@ class Forker:
     def fork(self, confinement: Confinement) -> Process:
         with ExitStack() as theirs, ExitStack() as ours:
             if confinement.scratch:
-                ours.callback(shutil.rmtree, confinement.scratch, ignore_errors=True)
+                ours.callback(_remove, confinement.scratch)
             channel, output, their_channel, their_output = connections(ours, theirs)
             rules = confinement.descriptor()
             theirs.callback(os.close, rules)
@@ -49,7 +49,7 @@ class Forker:
             gone.poll(10_000)
             self._finished.append(pid)
             if confinement.scratch:
-                shutil.rmtree(confinement.scratch, ignore_errors=True)
+                _remove(confinement.scratch)
 
         return Process(pid, channel, output, release, confinement.scratch)
 
@@ -68,6 +68,13 @@ class Forker:
         if pid < 0:
             raise OSError(errno.EAGAIN, "the system refuses to start another process")
         return int(pid)
+
+
+def _remove(scratch: Path) -> None:
+    try:
+        scratch.rmdir()  # It is nearly always empty, and this needs no descriptor.
+    except OSError:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def connections(ours: ExitStack, theirs: ExitStack) -> tuple[socket.socket, int, int, int]:
