@@ -117,9 +117,8 @@ def main() -> None:
             )
             print(f"{title:<22}{fixed_cost(root)}", flush=True)
         one, five, two_headers = memory(root, 1), memory(root, 5), memory(root, 1, 1)
-        print(
-            f"{one:.0f} MB; {(five - one) / 4:.0f} MB more for a worker, {two_headers - one:.0f} MB for a header"
-        )
+        worker, header = (five - one) / 4, two_headers - one
+        print(f"{one:.0f} MB, and {worker:.0f} MB more for a worker, {header:.0f} MB for a header")
 
 
 if __name__ == "__main__":
