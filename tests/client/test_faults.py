@@ -170,10 +170,12 @@ def test_no_more_is_sent_than_fits(fake, in_flight, most):
         assert len(fake.connections) == most
 
 
-def test_a_proxys_413_is_a_zero_for_that_attempt_alone(fake):
+def test_a_proxys_lower_limit_is_an_error_and_no_zero(fake):
     fake.reply = lambda proof: (413, "<html>") if proof == "long" else ACCEPTED
     with Client(fake.url) as client:
-        assert rewards(client, "a", "long", "b") == [1, 0, 1]
+        with pytest.raises(InputError, match="raise the proxy's limit"):
+            rewards(client, "long")
+        assert rewards(client, "a") == [1]
 
 
 def test_a_raised_body_limit_is_noticed(fake):

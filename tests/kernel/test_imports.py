@@ -234,3 +234,15 @@ def test_an_added_import_cannot_change_what_a_context_means(grade):
     context = "def Claim : Prop := by\n  first | exact triple 1 = 3 | exact False\n"
     attempt = f"{PLAIN}theorem goal : Claim := by unfold Claim; rfl"
     expect(grade("theorem goal : Claim := sorry", attempt, context=context), "kernel_rejected")
+
+
+@pytest.mark.parametrize(
+    ("options", "reward"),
+    [
+        ({"autoImplicit": False, "weak.linter.x": True, "pp.all": True}, 1),
+        ({"maxSynthPendingDepth": 3}, None),
+    ],
+)
+def test_a_project_needs_the_options_that_an_imported_task_was_written_for(grade, options, reward):
+    challenge = "theorem goal : True := sorry"
+    assert grade(challenge, "trivial", metadata={"lean_options": options}).reward == reward

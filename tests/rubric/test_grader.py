@@ -101,7 +101,7 @@ def test_failures_that_happened_elsewhere(judge, reply, score):
     judge.reply = reply
     verdict = grade(judge)
     assert (verdict.score, verdict.reward) == (score, None if score is None else score / 7)
-    assert len(judge.requests) == (3 if score is None else 1)
+    assert sum("Its divisors" in each.prompt for each in judge.requests) == (3 if score is None else 1)
 
 
 def test_a_later_try_counts_and_all_are_paid_for(judge):
@@ -179,7 +179,7 @@ def test_the_judge_is_asked_for_what_fits_in_its_window(judge):
 )
 def test_a_proof_that_does_not_fit_is_a_null(judge, reply, reason):
     judge.reply = reply
-    assert outcome(grade(judge, "x " * 20_000, blame_scoreless=True)) == ("error", None, reason)
+    assert outcome(grade(judge, "x " * 20_000)) == ("error", None, reason)
 
 
 def test_a_forked_or_unpickled_grader_has_its_own_loop(judge):
@@ -207,10 +207,40 @@ def test_a_forked_or_unpickled_grader_has_its_own_loop(judge):
     check_and_close(grader, 3)
 
 
-def test_scoreless_replies_can_be_blamed_on_the_proof(judge):
-    judge.reply = lambda request: "I will not say." if "poison" in request.prompt else "Score: 0"
-    assert outcome(grade(judge, "poison")) == ("error", None, "judge_scoreless")
-    assert outcome(grade(judge, "poison", blame_scoreless=True)) == ("rejected", 0, "ungradable")
+@pytest.mark.parametrize(
+    ("reply", "reward"),
+    [
+        ("I will not say.", 0),
+        (Reply("And so on", finish_reason="length"), 0),
+        (Reply("And and", finish_reason="repetition"), 0),
+        (Reply("So", finish_reason="insufficient_system_resource"), None),
+        (Reply(body=b"<html>"), None),
+        (Reply(""), None),
+    ],
+)
+def test_a_withheld_score_is_0_and_a_servers_fault_is_a_null(judge, reply, reward):
+    judge.reply = lambda request: reply if "poison" in request.prompt else "Score: 0"
+    assert grade(judge, "poison").reward == reward
+    assert grade(judge, "poison", blame_scoreless=False).reward is None
+
+
+def test_rambling_until_the_deadline_earns_no_null(judge):
+    rambles = Reply("And so on", finish_reason="length")
+    judge.reply = in_turn(rambles, Reply(delay=600), "Score: 0", rambles)
+    assert outcome(grade(judge, deadline=3)) == ("rejected", 0, "ungradable")
+
+
+def test_a_right_proof_survives_a_judge_that_rambles_or_recovers(judge):
+    judge.reply = lambda request: "Score: 7" if "analysis short" in str(request.body) else "And so on"
+    assert grade(judge).reward == 1
+    judge.reply = in_turn(*[Reply(status=400)] * 3, "Score: 0", "Score: 7")
+    assert grade(judge).reward == 1
+
+
+def test_a_judge_that_withholds_its_score_counts_as_one_0_in_a_panel(judge):
+    judge.reply = lambda r: "No." if r.body["model"] == "x" and "divisors" in r.prompt else "Score: 7"
+    panel = Panel(judges=[settings(judge, model=name) for name in "abx"], combine="median")
+    assert grade(judge, panel=panel).score == 7
 
 
 def test_a_refused_field_names_its_flag(judge):
@@ -235,7 +265,7 @@ def test_what_scores_0_without_a_call(judge):
 @pytest.mark.parametrize(
     ("proof", "finish_reason", "reasoning", "reward"),
     [
-        ("Let me think", "length", None, 0),
+        ("Since 2 is", "length", None, 0),
         ("", "length", "Hm", 0),
         ("", "stop", "Proof.", 1),
         ("Proof.", 3, 4, 1),

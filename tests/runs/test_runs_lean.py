@@ -29,6 +29,7 @@ def test_regrading_shows_what_changed_and_resumes(runs, tmp_path):
     assert len(read_jsonl(new / "verdicts.jsonl")) == 3
     assert Run(new).rewards == {"far": [0.5, 0.5, 0]}
     assert {file: file.read_bytes() for file in old.iterdir()} == before
+    assert "Settings: the same" in runs("regrade", new, "--out", tmp_path / "newer").stdout
     other = run_folder(tmp_path / "other", [task], [graded("far", "simp")])
     assert "another run" in runs("regrade", other, *command[2:], status=2).stderr
 

@@ -279,3 +279,16 @@ def test_the_token_guards_all_but_health_and_the_docs(server):
     assert status("/v1/tasks", **{"X-API-Key": TOKEN}) == 200
     assert server.http.get("/tools").json() == server.http.get("/fineproofsrl/tools").json()
     assert server.http.get("/other/tools").status_code == 404
+
+
+def test_an_episode_that_ends_in_a_plain_message_has_a_reward(server):
+    def ending_with(message):
+        return play(server, lambda session: session.call_terminal_tool(message), index=3).reward
+
+    assert [ending_with("I give up."), ending_with("```lean\nby omega\n```")] == [0, 1]
+
+
+def test_the_default_body_limit_holds_whatever_a_task_allows(server):
+    files = {"Submission/Unused.lean": "-- " + "x" * 2**25}
+    attempt = {"task_id": "add", "proof": "by omega", "files": files}
+    assert server.http.post("/v1/grade", json={"attempts": [attempt]}).json()["verdicts"][0]["reward"] == 1

@@ -271,3 +271,8 @@ def test_imo_proofbench_in_lean_and_in_prose():
         assert (task.reference, task.rubric, task.definition_names) == (None, None, ())
         assert task.metadata.keys() == {"category", "level"}
         assert informal.reference[-80:] not in task.challenge
+
+
+def test_a_config_that_asks_for_a_second_kernel_says_how_to_get_it(tmp_path):
+    write(tmp_path, PROJECT | {"lean/ComparatorChallenges/Two.json": config("Two", enable_nanoda=True)})
+    assert any("--external-kernel" in each for each in import_tasks(tmp_path).warnings)

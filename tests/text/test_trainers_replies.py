@@ -4,11 +4,13 @@ import re
 from types import SimpleNamespace
 
 import pytest
-from scripted_judge import ScriptedJudge
+from scripted_judge import Reply, ScriptedJudge
 
-from soundproof import Engine, Judge, Task, write_values
+from soundproof import Attempt, Engine, Judge, Task, write_values
 from soundproof.integrations.trl import ProofReward
 from soundproof.integrations.verl import compute_score
+from soundproof.llm.response import as_graded, as_it_stands
+from soundproof.text.reply import extract_code
 
 TASK = Task(id="t", kind="informal", problem="Prove it.", rubric="Steps.")
 CHAT = [{"role": "user", "content": "Prove it."}]
@@ -78,5 +80,44 @@ def test_verl_grades_no_reasoning(judge, tmp_path, monkeypatch):
     def score(text, **more):
         return compute_score("s", text, "t", source=str(tasks), judge_base_url=judge.url, **more)["score"]
 
-    assert [score(text, opens_reasoning=True) for text in ("Hmm", "Hmm</think>Proof")] == [0, 1]
+    assert [score(text) for text in ("Hmm, so we", "Hmm, so</think>Proof")] == [0, 1]
     assert [score(text) for text in ("analysisHmm", "analysisHmm.assistantfinalProof", "Proof")] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(("functions", "filled"), [(1, None), (2, 0.5)])
+def test_trl_never_adds_a_null_as_0(functions, filled):
+    trainer = Trainer()
+    trainer.reward_funcs, trainer.num_generations = [None] * functions, 3
+    trainer.model = SimpleNamespace(training=True)
+    with (
+        ScriptedJudge(lambda r: Reply(status=500) if "down" in r.prompt.split() else "Score: 7") as flaky,
+        Engine([TASK], judge=Judge(base_url=flaky.url, api_key="", retries=0)) as engine,
+    ):
+        texts = ["Proof", "down", "", *["down"] * 3]
+        rewards = ProofReward(engine)(texts, task_id="t" * 6, log_metric=trainer.log_metric)
+    assert rewards == [1, filled, 0, None, None, None]
+
+
+DRAFT = "```lean\ntheorem t : True := trivial\n```"
+
+
+@pytest.mark.parametrize(
+    ("text", "has_answer"),
+    [
+        (f"Perhaps\n{DRAFT}\nbut wait, I should", False),
+        (f"Okay, this is easy.\n{DRAFT}\nNow I check whether the", False),
+        (f"okay, this is easy.\n{DRAFT}\nNow I check whether the", False),
+        (f"The goal is trivial.\n{DRAFT}\nWait, that may not work.", False),
+        (f"A try:\n{DRAFT}\nHmm, no.\n```lean\ntheorem t", False),
+        (f"Okay, this is easy.\n{DRAFT}", True),
+        (f"Let me prove it.\n{DRAFT}\nThis closes the goal.<|im_end|>", True),
+        (f"Here is the proof:\n{DRAFT}\nHope this helps", True),
+        (f"Okay, here it is.\n{DRAFT.removesuffix('```')}", True),
+        ("Let me prove it.\ntheorem t : True := trivial", True),
+        (f"{DRAFT}\nbut wait, I should", True),
+    ],
+)
+def test_the_text_alone_can_show_cut_off_reasoning(text, has_answer):
+    attempt = Attempt(task_id="t", proof=text)
+    assert ("trivial" in extract_code(as_graded(attempt).proof).text) == has_answer
+    assert as_graded(as_it_stands(attempt)).proof == text

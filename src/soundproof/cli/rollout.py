@@ -202,7 +202,7 @@ def rollout(
     _summarise(out, tally)
     if predicting.screen_miss_rate:
         _show_audit(out, predicting.screen_miss_rate)
-    raise typer.Exit(2 if found.bad_rows else 3 if tally.nulls else 0)
+    raise typer.Exit(2 if found.bad_rows else 3 if tally.nulls or tally.failures else 0)
 
 
 def _show_progress(display: Display, tally: "Tally") -> None:

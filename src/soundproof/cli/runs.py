@@ -1,30 +1,34 @@
 """`soundproof runs`: the commands that measure a stored run, and make something of it."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
 from soundproof.cli import options
 from soundproof.cli.command import command_group
 from soundproof.cli.options.arguments import AsJson, OtherRun, StoredRun
+from soundproof.cli.options.credit import CreditMode
 from soundproof.cli.options.judge import Judging
 from soundproof.cli.output import Display, say
 from soundproof.core.errors import InputError
 from soundproof.core.plural import plural
 from soundproof.core.task import Task, Value
 from soundproof.rows.write import check_outputs, write_values
+from soundproof.rubric import Judge, Panel
 from soundproof.runs import Run, statistics, summary, with_difficulty
 from soundproof.runs.rollout.folder import FILES, Folder, RunInfo
 from soundproof.runs.run import open_runs
 from soundproof.tasks import load_tasks
 
+Group = TypeVar("Group", options.Lean, Judging)
 _Out = Annotated[Path, typer.Option(metavar="FILE", help="Write the rows to this .jsonl or .parquet file.")]
 
 
@@ -115,6 +119,7 @@ def export(
 
 
 def regrade(
+    context: typer.Context,
     run: Annotated[Path, typer.Argument(metavar="RUN", help="Name the rollout folder to grade again.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Write the new run into this folder.")],
     credit_cut_off: Annotated[
@@ -130,6 +135,15 @@ def regrade(
     from soundproof.runs.rollout.writer import differences
 
     info = Folder(run).info()
+    given = {
+        name
+        for name in context.params
+        if getattr(context.get_parameter_source(name), "name", "") != "DEFAULT"
+    }
+    credit = info.settings.credit
+    if credit != "strict" and not ("credit" in given and lean.credit is CreditMode.strict):
+        lean = _unless_given(lean, {"credit": CreditMode.partial, **credit.model_dump()}, given)
+    judging = _unless_given(judging, _judge_options(info.settings.judge, judging), given)
     with (
         options.make_engine(Folder(run).tasks(), _inherit(lean, info), judging) as engine,
         closing(Display()) as display,
@@ -164,6 +178,38 @@ def _inherit(lean: options.Lean, info: RunInfo | None) -> options.Lean:
         timeout=limits.get("timeout") if lean.timeout is None else lean.timeout,
         memory=limits.get("memory_mb") if lean.memory is None else lean.memory,
     )
+
+
+def _unless_given(chosen: Group, stored: dict[str, Any], given: set[str]) -> Group:
+    return replace(chosen, **{name: value for name, value in stored.items() if name not in given})
+
+
+def _judge_options(panel: Panel | None, judging: Judging) -> dict[str, Any]:
+    """The options that describe a run's judge. Its URL is not stored, and is never guessed."""
+    if not panel:
+        return {}
+    first, models = panel.judges[0], [judge.model for judge in panel.judges]
+    located = judging.judge_base_url or os.environ.get("CHAT_BASE_URL") or os.environ.get("OPENAI_BASE_URL")
+    if not (located or judging.judge_model or set(models) == {Judge().model}):
+        raise InputError(
+            f"this run was judged by {', '.join(models)}, and a run does not store its judge's URL: give "
+            "--judge-base-url, or name a judge at OpenAI with --judge-model"
+        )
+    standards = [judge.standard() | {"model": None} for judge in panel.judges]
+    if not judging.judge_model and any(each != standards[0] for each in standards):
+        raise InputError("this run's judges had different settings: name the judges with --judge-model")
+    return {
+        "judge_model": models,
+        "judge_samples": panel.samples,
+        "judge_combine": panel.combine,
+        "judge_effort": str(first.effort),
+        "judge_temperature": str(first.temperature),
+        "judge_max_tokens": str(first.max_tokens),
+        "judge_extra_body": json.dumps(first.extra_body),
+        "judge_max_chars": first.max_proof_chars,
+        "judge_keep_appeals": not first.remove_appeals,
+        "judge_blame_scoreless": first.blame_scoreless,
+    }
 
 
 def _check_out(out: Path, run: Path, *inputs: str | Path | None) -> None:

@@ -57,7 +57,8 @@ def serve(
         int, _option(metavar="N", help="Keep at most this many episodes open.")
     ] = _DEFAULT.max_episodes,
     max_body_mb: Annotated[
-        float, _option(metavar="MB", help="Refuse a request that is larger than this.")
+        float | None,
+        _option(metavar="MB", help="Refuse a larger request. Unless set, whatever a task allows fits."),
     ] = _DEFAULT.max_body_mb,
     idle_timeout: Annotated[
         float, _option(metavar="SECONDS", help="Drop an episode that is unused for this long.")

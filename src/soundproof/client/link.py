@@ -194,7 +194,7 @@ class ServerLink:
                     return value
                 answer = answer._replace(cause="an answer that cannot be read")
             if answer.status == 413:
-                raise TooLarge("the server, or a proxy before it, takes no request of its size")
+                raise await self._too_large(len(body or b""))
             if answer.status in _REFUSALS:
                 raise self._refusal(answer)
             failures.append(time.monotonic())
@@ -202,6 +202,16 @@ class ServerLink:
                 raise self._give_up(f"failed {len(failures)} times, last with {answer.cause}")
             self._warn(f"failed ({answer.cause}); trying again")
             await asyncio.sleep(_pause(answer, len(failures)))
+
+    async def _too_large(self, size: int) -> Exception:
+        """A proxy's limit says nothing of the proof, so that is no 0. Nor may a long proof earn a null."""
+        self.info = info = await self.ask("/v1/info", ServerInfo.model_validate)
+        if size > info.max_body_mb * 2**20:
+            return TooLarge(f"the server takes no request over {info.max_body_mb:g} MB")
+        return InputError(
+            f"a proxy refused a request of {size:,} bytes, which the server would take: raise the proxy's "
+            f"limit to {info.max_body_mb:g} MB, or lower the server's --max-body-mb to the proxy's"
+        )
 
     async def _take_pulse(self) -> None:
         """Tells a slow attempt from a server that has frozen or gone."""

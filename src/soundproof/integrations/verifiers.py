@@ -12,10 +12,11 @@ from verifiers.v1.clients import ModelContext
 from verifiers.v1.dialects.chat import message_to_wire
 from verifiers.v1.runtimes import ProgramResult, Runtime
 
+from soundproof.core.task import Attempt
 from soundproof.integrations.shared import NotGraded, TrainerSettings, shared_grader
+from soundproof.llm.response import as_it_stands
 from soundproof.rows.text import mended
 from soundproof.session.grader import Grader
-from soundproof.session.session import Session
 from soundproof.text.answer import reply_text
 
 _log = logging.getLogger("soundproof")
@@ -43,8 +44,7 @@ class ProofTask(vf.Task[vf.TaskData, vf.State, ProofTaskConfig]):
         grader = await asyncio.to_thread(_grader, self.config)
         reasoning = trace.assistant_messages[-1].reasoning_content if trace.assistant_messages else None
         proof = reply_text(trace.last_reply, reasoning=reasoning, cut_off=trace.is_truncated)
-        with Session(grader, self.data.id) as session:
-            verdict = await asyncio.wrap_future(session.submit(proof))
+        verdict = await grader.agrade(as_it_stands(Attempt(task_id=self.data.id, proof=proof)))
         trace.info["verdict"] = verdict.model_dump(include={"status", "reason", "score"})
         if verdict.reward is None:
             # The message may quote a judge's server or a broken task, and an exception goes into the trace.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal
@@ -20,9 +21,11 @@ from soundproof.rows.text import mended
 from soundproof.rows.values import explain
 from soundproof.rows.write import replacing
 from soundproof.scheduler import cpu_count
-from soundproof.text.answer import reply_text
 
 __all__ = ["NotGraded", "compute_score", "export_verl"]
+
+FINISH_REASON = "soundproof_finish_reason"
+"""The key of `extra_info` under which a reward manager says how the response ended."""
 
 _log = logging.getLogger("soundproof")
 _VERL_WORKERS = 8
@@ -37,7 +40,6 @@ def compute_score(
     extra_info: object = None,
     *,
     on_error: Literal["raise"] | float = "raise",
-    opens_reasoning: bool = False,
     reward_router_address: object = None,
     reward_model_tokenizer: object = None,
     **settings: Any,
@@ -45,14 +47,14 @@ def compute_score(
     """Grades one response. `ground_truth` is the task's id, and `settings` are those of `TrainerSettings`.
 
     An attempt that cannot be graded raises `NotGraded`, unless `on_error` is the score to give it.
-    verl shows neither the prompt nor how a response ended, so `opens_reasoning` says that the policy's chat
-    template opens `<think>` itself. A response that never closes it then has no answer.
+    verl's own reward managers show neither the prompt nor how a response ended, so the text alone decides
+    whether it is cut-off reasoning. `ProofRewardManager` reads both from the tokens.
     """
     if on_error != "raise" and not (type(on_error) in (int, float) and math.isfinite(on_error)):
         raise InputError(f"reward_kwargs: on_error must be `raise` or a number, not {on_error!r}")
     grader = shared_grader(_checked(settings))
-    proof = reply_text(solution_str, cut_off=None, opened=opens_reasoning)
-    verdict = grader.grade(Attempt(task_id=str(ground_truth), proof=proof))
+    ending = extra_info.get(FINISH_REASON) if isinstance(extra_info, Mapping) else None
+    verdict = grader.grade(Attempt(task_id=str(ground_truth), proof=solution_str, finish_reason=ending))
     score = verdict.reward
     if score is None:
         cause = f"could not grade task {verdict.task_id!r} ({verdict.reason}): {verdict.message}"

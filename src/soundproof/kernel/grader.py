@@ -30,6 +30,8 @@ from soundproof.lean.sandbox import MB, Mode
 from soundproof.lean.selftest import choose_mode
 from soundproof.lean.starter import setting
 
+_LENIENT = {"autoImplicit": "true", "relaxedAutoImplicit": "true"}
+_COSMETIC = ("pp.", "linter.", "warn", "trace.", "profiler", "format.", "doc.")
 _KNOWN_GOOD = "theorem soundproofKnownGood : True := "
 
 Appraise = Callable[[Trial, Challenge, Failed], Outcome]
@@ -74,6 +76,11 @@ class KernelGrader:
 
         Attempts of one `episode` share a prover. If that succeeds, a fresh one must too, `for_reward`.
         """
+        if lacking := _options_lacking(task, self.project):
+            cause = (
+                f"it was written for {lacking}: add that to the `leanOptions` of the project that grades it"
+            )
+            return Verdict.failed(attempt, Reason.BROKEN_TASK, cause)
         # Feedback is made without the hidden answers, so nothing that a policy sees can depend on them.
         task = task if for_reward else task.without_hidden_answers()
         trial = Trial(
@@ -242,6 +249,19 @@ class KernelGrader:
             return self.runner.retry(work, good.cancelled)
         except (BrokenTask, JobCrashed, WorkerLost):
             return False
+
+
+def _options_lacking(task: Task, project: Project) -> str:
+    """Those of an imported task's `lean_options` for want of which a right proof could fail."""
+    wanted = task.metadata.get("lean_options")
+    present = _LENIENT | {name.removeprefix("weak."): value for name, value in project.options.items()}
+    lacking = []
+    for name, value in wanted.items() if isinstance(wanted, dict) else ():
+        name, text = name.removeprefix("weak."), str(value).lower()
+        harmless = value is None or name.startswith(_COSMETIC) or (name in _LENIENT and text == "false")
+        if not harmless and present.get(name, "").lower() != text:
+            lacking.append(f"{name} = {text}")
+    return ", ".join(lacking)
 
 
 def _key(episode: str, task: Task) -> tuple[str, ...]:

@@ -5,11 +5,13 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from soundproof.core.task import Attempt
 from soundproof.core.verdict import Usage
 from soundproof.text.answer import reply_text
+
+A = TypeVar("A", bound=Attempt)
 
 Finish = Literal["complete", "cut_off", "filtered", "aborted"]
 """`cut_off` means that the model wrote too much, and `aborted` that the server gave up."""
@@ -85,12 +87,15 @@ def read_error(status: int, body: object, retry_after: float | None) -> NoComple
 
 
 def as_graded(attempt: Attempt) -> Attempt:
-    """The attempt with the text to grade as its `proof`, if it says how its model's reply ended."""
-    if not attempt.finish_reason:
-        return attempt
-    cut_off = _finish(attempt.finish_reason) != "complete"
+    """The attempt with the text to grade as its `proof`. Without a finish reason, the text alone decides."""
+    cut_off = _finish(attempt.finish_reason) != "complete" if attempt.finish_reason else None
     proof = reply_text(attempt.proof, reasoning=attempt.reasoning_content, cut_off=cut_off)
     return attempt.model_copy(update={"proof": proof, "finish_reason": None, "reasoning_content": None})
+
+
+def as_it_stands(attempt: A) -> A:
+    """Marks an attempt whose `proof` came from `reply_text`, so that no grader guesses how it ended."""
+    return attempt.model_copy(update={"finish_reason": "stop"})
 
 
 def content_text(content: Any) -> str:

@@ -124,13 +124,14 @@ def _combined(
     attempt: Attempt, results: list[int | Unscored], combine: Callable[[list[int]], float]
 ) -> Verdict:
     """The panel's verdict. A missing score makes it a null, unless the result cannot depend on that score."""
-    scores = [each for each in results if isinstance(each, int)]
-    missing = [each for each in results if isinstance(each, Unscored)]
-    if blamed := next((each for each in missing if not each.reason.is_null), None):
-        return Verdict.failed(attempt, *blamed)
+    missing = [each for each in results if isinstance(each, Unscored) and each.reason.is_null]
+    blamed = [each for each in results if isinstance(each, Unscored) and not each.reason.is_null]
+    scores = [each for each in results if isinstance(each, int)] + [0] * len(blamed)
     score = combine(scores + [0] * len(missing))
     if score != combine(scores + [FULL_SCORE] * len(missing)):
         return Verdict.failed(attempt, *missing[0])
+    if blamed and not score:
+        return Verdict.failed(attempt, *blamed[0])
     return Verdict(
         task_id=attempt.task_id,
         attempt_id=attempt.attempt_id,

@@ -47,11 +47,20 @@ Then end with one line in exactly this form, with N from 0 to 7 and nothing afte
 Score: N"""
 
 
-def judge_messages(task: Task, proof: str) -> list[dict[str, str]]:
+_REMINDER = """
+
+An earlier reply on this submission ran on, or ended without a score. Keep your reasoning and analysis short,
+decide on what you have checked, and be sure to end with the score line."""
+
+
+def judge_messages(task: Task, proof: str, remind: bool = False) -> list[dict[str, str]]:
     """The chat that asks for one score. The proof cannot close its fence, whose code is drawn after it."""
     code = secrets.token_hex(16)
     question = (
         f"# Problem\n\n{task.problem}\n\n# Marking scheme\n\n{task.rubric}\n\n# Submission\n\n"
         f"<<<BEGIN SUBMISSION {code}>>>\n{proof}\n<<<END SUBMISSION {code}>>>"
     )
-    return [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}]
+    return [
+        {"role": "system", "content": _INSTRUCTIONS + _REMINDER * remind},
+        {"role": "user", "content": question},
+    ]

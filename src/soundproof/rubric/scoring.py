@@ -29,6 +29,7 @@ _FLAGS = {
 _ADVICE = {401: "check the key", 404: "check the model's name and the base URL", 429: "it is rate-limited"}
 # The statuses with which servers report a content filter.
 _MAY_BE_THE_PROOF = (400, 403, 422, 451)
+_REFUSALS = (Reason.JUDGE_REFUSED, Reason.JUDGE_BAD_REQUEST)
 _NO_USE_ASKING_AGAIN = (Reason.JUDGE_UNAVAILABLE, Reason.JUDGE_TIMEOUT, Reason.JUDGE_CONTEXT_FULL)
 
 
@@ -39,6 +40,10 @@ class Unscored(NamedTuple):
     message: str
 
 
+_RAN_ON = Unscored(Reason.JUDGE_CUT_OFF, "the judge was cut off before its score")
+_NO_SCORE = Unscored(Reason.JUDGE_SCORELESS, "the judge did not end its reply with a score")
+# A proof can bring these about, unlike a server's faults, which are reported under the same reasons.
+_WITHHELD = (_RAN_ON, _NO_SCORE)
 _CONTEXT_FULL = Unscored(
     Reason.JUDGE_CONTEXT_FULL,
     "the judge's context window is too small for this proof and a reply; use a larger one, or lower "
@@ -73,29 +78,39 @@ class ProofScorer:
         return min(scores)
 
     async def _score(self, proof: str, deadline: float) -> int | Unscored:
-        *earlier, last = await self._ask_until_scored(proof, deadline)
-        if isinstance(last, int) or last.reason in _NO_USE_ASKING_AGAIN:
+        *earlier, last = await self._ask_until_scored(proof, deadline, self.judge.attempts)
+        if isinstance(last, int):
             return last
-        reasons = {each.reason for each in (*earlier, last) if isinstance(each, Unscored)}
+        failures = [each for each in (*earlier, last) if isinstance(each, Unscored)]
+        if earlier and last.reason == Reason.JUDGE_TIMEOUT:
+            failures.pop()  # The replies before it used the time up.
+        if not all(map(self._may_be_provoked, failures)):
+            return last
         # If a harmless text is graded in its place, the proof was the cause. An error that we do not know may
         # be about its length, so there the text has as many tokens or more.
-        harmless = _HARMLESS_PROOF + " 1" * (len(proof) // 2) * (Reason.JUDGE_BAD_REQUEST in reasons)
-        if self.judge.blame_scoreless or reasons & {Reason.JUDGE_REFUSED, Reason.JUDGE_BAD_REQUEST}:
-            *_, control = await self._ask_until_scored(harmless, deadline, control=True)
-            if isinstance(control, int):
-                return Unscored(
-                    Reason.UNGRADABLE, "the judge grades other proofs of this problem, not this one"
-                )
-        return last
+        unknown_error = any(each.reason == Reason.JUDGE_BAD_REQUEST for each in failures)
+        harmless = _HARMLESS_PROOF + " 1" * (len(proof) // 2) * unknown_error
+        deadline = asyncio.get_running_loop().time() + self.judge.deadline
+        *_, control = await self._ask_until_scored(harmless, deadline, self.judge.attempts, control=True)
+        if not isinstance(control, int):
+            return last
+        # The judge may only have recovered in the meantime.
+        [last] = await self._ask_until_scored(proof, deadline, 1, remind=True)
+        if isinstance(last, int) or not self._may_be_provoked(last):
+            return last
+        return Unscored(Reason.UNGRADABLE, "the judge grades other proofs of this problem, not this one")
+
+    def _may_be_provoked(self, failure: Unscored) -> bool:
+        return failure.reason in _REFUSALS or (self.judge.blame_scoreless and failure in _WITHHELD)
 
     async def _ask_until_scored(
-        self, proof: str, deadline: float, control: bool = False
+        self, proof: str, deadline: float, tries: int, *, control: bool = False, remind: bool = False
     ) -> list[int | Unscored]:
         judge, results = self.judge, []
         wanted = judge.effort, judge.service_tier, judge.temperature, judge.max_tokens
         fields = {name: value for name, value in zip(_FLAGS, wanted, strict=True) if value is not None}
-        for _ in range(judge.attempts):
-            request = {"model": judge.model, "messages": judge_messages(self.task, proof)}
+        for _ in range(tries):
+            request = {"model": judge.model, "messages": judge_messages(self.task, proof, remind)}
             response = await self.client.complete(
                 self.endpoint, request | fields | judge.extra_body, deadline
             )
@@ -104,6 +119,7 @@ class ProofScorer:
             results.append(result)
             if isinstance(result, int) or result.reason in _NO_USE_ASKING_AGAIN:
                 break
+            remind |= result in _WITHHELD
         return results
 
     def _record(self, response: Response, result: int | Unscored, control: bool) -> None:
@@ -130,11 +146,13 @@ def _read_reply(reply: Completion) -> int | Unscored:
         return Unscored(Reason.JUDGE_REFUSED, "the judge refused to grade")
     if reply.finish == "cut_off" and reply.squeezed:
         return _CONTEXT_FULL
-    if reply.finish != "complete":
-        return Unscored(Reason.JUDGE_CUT_OFF, "the judge was cut off before its score")
-    if (score := read_score(reply.text)) is None:
-        return Unscored(Reason.JUDGE_SCORELESS, "the judge did not end its reply with a score")
-    return score
+    if reply.finish == "aborted":
+        return Unscored(Reason.JUDGE_CUT_OFF, "the judge's server gave up on the reply")
+    if reply.finish == "cut_off":
+        return _RAN_ON
+    if not reply.text.strip():
+        return Unscored(Reason.JUDGE_SCORELESS, "the judge sent an empty reply")
+    return _NO_SCORE if (score := read_score(reply.text)) is None else score
 
 
 def _read_failure(failure: NoCompletion) -> Unscored:

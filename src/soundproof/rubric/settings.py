@@ -31,7 +31,7 @@ class Judge(Value):
     retries: int = Field(default=2, ge=0)
     """After a lost connection or a server's error. A busy server is tried until the deadline, unless 0."""
     deadline: float = Field(default=1200, gt=0)
-    """Seconds for one score with all its tries, from when its turn comes."""
+    """Seconds for one score with all its tries, from its turn on. Finding out why all failed has as long."""
     concurrency: int = Field(default=256, ge=1)
     """Requests in flight."""
 
@@ -39,8 +39,8 @@ class Judge(Value):
     """A longer proof, reasoning aside, scores 0 without a call."""
     remove_appeals: bool = True
     """Grade a proof that speaks to the grader again without those sentences, and keep the lower score."""
-    blame_scoreless: bool = False
-    """Treat a proof that only ever gets cut-off or scoreless replies like one that is refused."""
+    blame_scoreless: bool = True
+    """Give 0 to a proof that gets only cut-off or scoreless replies, if a harmless one gets a score."""
 
     input_price: float | None = Field(default=None, ge=0)
     """Of a million tokens, as are the next two."""

@@ -110,7 +110,7 @@ def api_routes(queue: GradingQueue, tasks: Sequence[Task], limits: ServerLimits)
         version=version("soundproof"),
         capacity=queue.engine.capacity,
         max_attempts=queue.size,
-        max_body_mb=limits.max_body_mb,
+        max_body_mb=limits.body_mb(tasks, with_files=True),
     )
 
     def public(task: Task) -> PublicTask:

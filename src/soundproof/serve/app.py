@@ -66,7 +66,8 @@ def create_app(
     app.state.queue = queue
     app.add_middleware(Clients)
     app.add_middleware(DefaultEnvironment)
-    app.add_middleware(BodyLimit, limit_mb=limits.max_body_mb)
+    text_mb, files_mb = (limits.body_mb(tasks, with_files=each) for each in (False, True))
+    app.add_middleware(BodyLimit, text_mb=text_mb, files_mb=files_mb)
     app.add_middleware(Access, token=token)
     return app
 

@@ -17,6 +17,7 @@ from soundproof.serve.wire import AsciiJSON
 T = TypeVar("T")
 _MB = 2**20
 _PUBLIC = frozenset({"/", "/health", "/docs", "/openapi.json"})
+_TAKE_FILES = ("/v1/grade", "/v1/check")
 _LOCAL_PAGE = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 # A client that is still sending when its connection closes sees a reset instead of the 413.
 _DISCARDED_AT_MOST = 1024 * _MB
@@ -56,11 +57,12 @@ class Access:
 class BodyLimit:
     """Refuses a body that is too large. It counts the bytes as they come, since chunks declare no length."""
 
-    def __init__(self, app: ASGIApp, limit_mb: float) -> None:
-        self._app, self._limit_mb = app, limit_mb
+    def __init__(self, app: ASGIApp, text_mb: float, files_mb: float) -> None:
+        self._app, self._text_mb, self._files_mb = app, text_mb, files_mb
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        left = self._limit_mb * _MB
+        limit_mb = self._files_mb if scope.get("path", "").endswith(_TAKE_FILES) else self._text_mb
+        left = limit_mb * _MB
 
         async def counted() -> Message:
             nonlocal left
@@ -72,7 +74,7 @@ class BodyLimit:
                 if left >= 0:
                     return message
                 if not message.get("more_body") or -left > _DISCARDED_AT_MOST:
-                    raise BodyTooLarge(self._limit_mb)
+                    raise BodyTooLarge(limit_mb)
 
         await self._app(scope, counted, send)
 

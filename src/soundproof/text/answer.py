@@ -41,6 +41,16 @@ _OPEN_AT_END = re.compile(rf"(?:{_OPENS})\s*+\Z")
 _REASONING = re.compile(f"{_OPENS}|{_CLOSES}")
 # Reasoning begins as a sentence does, and Lean with a keyword, a tactic, a dotted name or a comment.
 _STARTS_AS_CODE = re.compile(r"\s*+(?:```|<answer>|--|/-|@\[|[a-z:·⟨(|]|[A-Z]\w++\.\w)")
+_MUSING = r"(?i:okay|ok|alright|hm+|wait)[,.…]"
+_STARTS_MUSING = re.compile(
+    rf"\s*+(?:{_MUSING}|(?i:let me|let['’]s|we need to|i need to|the user|first,|so,|maybe|perhaps) )"
+)
+_SECOND_THOUGHT = re.compile(
+    rf"(?:^|[.?!] ){_MUSING}|\b(?i:but wait|let me (?:\w+ ){{0,2}}again)\b", re.MULTILINE
+)
+_LEAN_THEOREM = re.compile(r"^(?:theorem|lemma) ", re.MULTILINE)
+_FINISHED = re.compile(r"(?i:[.!。∎□■✓✅>$}\]]|```|\\\)|qed)[\s*_)]*+\Z")
+_END_READ = 20_000
 
 
 class AnswerPart(NamedTuple):
@@ -119,9 +129,26 @@ def reply_text(
     if reasoning and reasoning.strip():
         # A reasoning parser files the whole reply as reasoning when the model answers without thinking.
         return reasoning if cut_off is False and not content.strip() else content
-    if cut_off is False or not content.strip() or _CLOSER.search(content):
+    if cut_off is False or not content.strip():
         return content
     if opened is None:
-        # Nothing shows that the reasoning of this cut-off reply ever ended, unless it begins with code.
-        opened = bool(cut_off) and not _STARTS_AS_CODE.match(content)
-    return "<think>" + content if opened else content
+        # Nothing shows that the reasoning of a cut-off reply ever ended, unless it begins with code.
+        is_prose = _STARTS_MUSING.match(content) or not _STARTS_AS_CODE.match(content)
+        opened = bool(is_prose and (cut_off or _reads_as_cut_off_reasoning(content)))
+    return "<think>" + content if opened and not _CLOSER.search(content) else content
+
+
+def _reads_as_cut_off_reasoning(text: str) -> bool:
+    """Whether the writer thinks aloud and does not finish. Either alone is common in a real answer."""
+    end = text[-_END_READ:].rstrip()
+    _, fence, after = end.rpartition("```")
+    if _FINISHED.search(end[-40:]):
+        # A cut may also fall at the end of a sentence, but no answer ends on second thoughts about its code.
+        return bool(fence and _SECOND_THOUGHT.search(after))
+    if (fences := text.count("```")) % 2:
+        # A stop sequence takes the closing fence with it, so only an earlier block can be a draft.
+        return fences > 1 and bool(_SECOND_THOUGHT.search(end))
+    if fences:
+        return bool(_STARTS_MUSING.match(text) or _SECOND_THOUGHT.search(end))
+    # A proof in prose may well begin with "We need to", and unfenced Lean ends with no full stop.
+    return bool(_SECOND_THOUGHT.search(f"{text[:20]}\n{end}")) and not _LEAN_THEOREM.search(end)

@@ -63,7 +63,7 @@ def ours(folder, documented):
     return [*documented, "data.train_files=ours.parquet", f"{KWARGS}.source={tasks}"]
 
 
-def rewards(overrides, *responses):
+def rewards(overrides, *responses, prompt="Prove it.", end="<eos>"):
     """Each response is a task's id and a text."""
     with initialize_config_module("verl.trainer.config", version_base=None):
         config = migrate_legacy_reward_impl(compose("ppo_trainer", overrides))
@@ -74,14 +74,18 @@ def rewards(overrides, *responses):
         dataset = RLHFDataset(config.data.train_files, tokenizer, config.data)
         rows = {row["reward_model"]["ground_truth"]: row for row in dataset}
         assert all(row["raw_prompt"][-1]["role"] == "user" for row in rows.values())
-        encoded = tokenizer([f"{text}<eos>" for _, text in responses], padding=True, return_tensors="pt")
+        encoded = tokenizer([text + end for _, text in responses], padding=True, return_tensors="pt")
         batch = collate_fn([rows[task_id] for task_id, _ in responses])
-        prompts = torch.ones(len(responses), 1, dtype=torch.long)
+        prompts = tokenizer([prompt] * len(responses), return_tensors="pt").input_ids
         batch |= {"prompts": prompts, "responses": encoded.input_ids}
-        batch["attention_mask"] = torch.cat([prompts, encoded.attention_mask], dim=1)
+        batch["attention_mask"] = torch.cat([torch.ones_like(prompts), encoded.attention_mask], dim=1)
         return await worker.compute_score_batch(DataProto.from_single_dict(batch))
 
     return asyncio.run(score())
+
+
+def verls_own(manager):
+    return ["reward.reward_manager.source=register", f"reward.reward_manager.name={manager}"]
 
 
 def scores(results):
@@ -104,10 +108,16 @@ def test_a_server_gives_the_same_rewards(folder, ours):
     assert scores(rewards(ours, *responses)) == [1, 1, 0]
 
 
-@pytest.mark.parametrize("manager", ["naive", "dapo"])
+def test_a_draft_earns_nothing_in_reasoning_that_the_template_opened(ours):
+    draft = "comm", "This should do:\n```lean\nby omega\n```"
+    assert scores(rewards(ours, draft, prompt="Prove it.<think>\n", end="")) == [0]
+    assert scores(rewards(ours, draft, end="")) == [1]
+
+
+@pytest.mark.parametrize("manager", [[], verls_own("naive"), verls_own("dapo")])
 def test_what_cannot_be_graded_raises(ours, manager):
     with pytest.raises(NotGraded, match="broken_task"):
-        rewards([*ours, f"reward.reward_manager.name={manager}"], ("broken", "by simp"))
+        rewards([*ours, *manager], ("broken", "by simp"))
 
 
 def test_a_chosen_score_is_marked_as_ungraded(ours):
@@ -116,7 +126,7 @@ def test_a_chosen_score_is_marked_as_ungraded(ours):
     assert [result["reward_extra_info"]["ungraded"] for result in results] == [1, 0]
 
 
-def test_the_rate_limited_manager_hides_it_as_the_manual_warns(ours):
-    [result] = rewards([*ours, "reward.reward_manager.name=rate_limited"], ("broken", "by simp"))
+def test_the_rate_limited_manager_hides_it_as_the_manual_says(ours):
+    [result] = rewards([*ours, *verls_own("rate_limited")], ("broken", "by simp"))
     assert result["reward_score"] == 0
     assert set(result["reward_extra_info"]) == {"error", "acc"}

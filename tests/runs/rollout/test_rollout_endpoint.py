@@ -301,3 +301,23 @@ def test_a_bad_settings_file_is_refused_before_any_work(rig, tmp_path, text, cau
     result = rig.command("--settings", settings)
     assert result.exit_code == 2 and str(settings) in result.stderr and cause in result.stderr
     assert not rig.out.exists() and not rig.policy.requests
+
+
+def test_an_aborted_reply_is_asked_for_again_and_a_lost_one_fails_the_command(rig):
+    replies = itertools.cycle([Reply(PROOF, finish_reason="abort"), PROOF])
+    rig.policy.reply = lambda request: next(replies)
+    assert rig.command("-n", 2, "--concurrency", 1, "--retries", 0).exit_code == 3
+    assert rig.command("-n", 2).exit_code == 0
+
+
+def test_a_regrade_keeps_the_judge_and_never_guesses_its_url(rig, monkeypatch):
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    monkeypatch.delenv("CHAT_BASE_URL", raising=False)
+    rig.command("--judge-model", "mine", "--judge-effort", "none", "--judge-samples", 2)
+    command = ["runs", "regrade", str(rig.out), "--out", str(rig.out.with_name("new")), "--judge-no-key"]
+    assert "--judge-base-url" in CliRunner().invoke(app, command).stderr
+    again = CliRunner().invoke(app, [*command, "--judge-base-url", rig.judge.url])
+    assert "Settings: the same" in again.stdout
+    once = CliRunner().invoke(app, [*command, "--judge-base-url", rig.judge.url, "--judge-samples", "1"])
+    assert "Settings: judge_samples was 2 and is now 1\n" in once.stdout
+    assert [each.body["model"] for each in rig.judge.requests] == ["mine"] * 5

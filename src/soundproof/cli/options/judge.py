@@ -73,9 +73,9 @@ class Judging:
         bool,
         _option("--judge-keep-appeals", help="Do not grade a proof again without its appeals to the grader."),
     ] = False
-    judge_blame_scoreless: Annotated[
-        bool, _option("--judge-blame-scoreless", help="Give 0 to a proof if it alone gets no score.")
-    ] = False
+    judge_blame_scoreless: Annotated[bool, _option(help="Give 0 to a proof if it alone gets no score.")] = (
+        _DEFAULT.blame_scoreless
+    )
     judge_prices: Annotated[
         str | None,
         _option(metavar="IN,OUT[,CACHED]", help="Count the cost by these prices of a million tokens."),

@@ -22,7 +22,8 @@ def completion_text(completion: TextOrChat, prompt: TextOrChat, ids: Sequence[in
     content, reasoning = content_text(message.get("content")), reasoning_text(message)
     tokenizer = getattr(trainer, "processing_class", None)
     if tokenizer is None or not ids:
-        return reply_text(content, reasoning=reasoning, cut_off=None, opened=opens_reasoning(_end_of(prompt)))
+        opened = opens_reasoning(_end_of(prompt)) or None
+        return reply_text(content, reasoning=reasoning, cut_off=None, opened=opened)
     # A turn ends with a special token.
     cut_off = bool(tokenizer.decode(ids[-1:], skip_special_tokens=True))
     if len(chat) == 1 and not reasoning:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from statistics import fmean
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from soundproof.connect import Source, connect
 from soundproof.core.errors import InputError
@@ -16,11 +17,14 @@ from soundproof.core.verdict import Verdict
 from soundproof.integrations.trl.completions import TextOrChat, completion_text
 from soundproof.integrations.trl.environment import ProofEnvironment
 from soundproof.integrations.trl.rows import sampled_rows, task_rows
+from soundproof.llm.response import as_it_stands
 from soundproof.session.session import Session
 from soundproof.tasks.sampler import TaskSampler
 
 if TYPE_CHECKING:
     from datasets import Dataset
+
+T = TypeVar("T")
 
 # Every process must log the same names, since TRL gathers each one across processes.
 _STATUSES = ("accepted", "partial", "error")
@@ -71,7 +75,9 @@ class ProofReward:
         trainer = getattr(log_metric, "__self__", None)
         given = zip(completions, prompts or [""] * len(ids), completion_ids or [()] * len(ids), strict=True)
         rows = zip(ids, (completion_text(*each, trainer) for each in given), sessions, strict=True)
-        replied = (Attempt(task_id=name, proof=text) for name, text, session in rows if not session)
+        replied = (
+            as_it_stands(Attempt(task_id=name, proof=text)) for name, text, session in rows if not session
+        )
         graded = iter(self.grader.grade_many(replied))
         verdicts = [_submitted(session) if session else next(graded) for session in sessions]
         if log_metric:
@@ -82,7 +88,7 @@ class ProofReward:
         rewards = [verdict.reward for verdict in verdicts]
         if self.sampler:
             _record(self.sampler, list(zip(ids, rewards, strict=True)))
-        return rewards
+        return _neutral_nulls(rewards, trainer) if len(getattr(trainer, "reward_funcs", ())) > 1 else rewards
 
     def dataset(self, *, chat: bool = True, prompt: Callable[[str], str] | None = None) -> Dataset:
         """Rows of `prompt` and `task_id`. `prompt` gives a task id's text, in place of the grader's."""
@@ -122,18 +128,33 @@ def _shares(verdicts: Sequence[Verdict]) -> dict[str, float]:
     return {name: count / max(len(verdicts), 1) for name, count in named.items()}
 
 
+def _whole_batch(ours: list[T]) -> tuple[list[T], int]:
+    """The values of all training processes, since a group can span them, and where this one's begin."""
+    torch = sys.modules.get("torch")
+    if not (torch and torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return ours, 0
+    parts: list[Any] = [None] * torch.distributed.get_world_size()
+    torch.distributed.all_gather_object(parts, ours)
+    return [each for part in parts for each in part], sum(map(len, parts[: torch.distributed.get_rank()]))
+
+
+def _neutral_nulls(rewards: list[float | None], trainer: Any) -> list[float | None]:
+    """Gives each null its group's mean, which has no advantage. Beside another reward, TRL would add 0."""
+    size = trainer.num_generations if trainer.model.training else trainer.num_generations_eval
+    batch, first = _whole_batch(rewards)
+
+    def group_mean(index: int) -> float | None:
+        start = index - index % size
+        graded = [each for each in batch[start : start + size] if each is not None]
+        return fmean(graded) if graded else None
+
+    return [group_mean(index) if each is None else each for index, each in enumerate(rewards, first)]
+
+
 def _record(sampler: TaskSampler, rewards: list[tuple[str, float | None]]) -> None:
-    """A group can span processes, and their samplers must agree."""
-    if (
-        (torch := sys.modules.get("torch"))
-        and torch.distributed.is_available()
-        and torch.distributed.is_initialized()
-    ):
-        parts: list[Any] = [None] * torch.distributed.get_world_size()
-        torch.distributed.all_gather_object(parts, rewards)
-        rewards = [each for part in parts for each in part]
+    """The samplers of all processes must agree."""
     groups = defaultdict(list)
-    for name, reward in rewards:
+    for name, reward in _whole_batch(rewards)[0]:
         groups[name].append(reward)
     for name, group in groups.items():
         sampler.record(name, group)

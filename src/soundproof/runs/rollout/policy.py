@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from soundproof.core.errors import InputError
@@ -59,15 +59,19 @@ class Policy:
         """The policy's reply, or why there is none. `attempt_id` decides the request's seed."""
         request = {"model": self._model, **question.fields, **self._fields(attempt_id)}
         deadline = asyncio.get_running_loop().time() + self._server.deadline
-        reply = await self._client.complete(self._endpoint, request, deadline)
-        if isinstance(reply, NoCompletion):
-            return self._lost(reply)
-        if reply.finish == "aborted":
-            return NoAnswer("gave up on the reply", usage=reply.usage)
+        usage = None
+        # A server that runs short of room gives up on the longest replies, so losing them would flatter.
+        for _ in range(self._server.retries + 1):
+            reply = await self._client.complete(self._endpoint, request, deadline)
+            if isinstance(reply, NoCompletion):
+                return replace(self._lost(reply), usage=usage)
+            usage = usage + reply.usage if usage else reply.usage
+            if reply.finish != "aborted":
+                break
+        else:
+            return NoAnswer("gave up on the reply", usage=usage)
         cut_off, opened = reply.finish != "complete", opens_reasoning(request.get("prompt", ""))
-        return Answer(
-            reply_text(reply.text, cut_off=cut_off, opened=opened), reply.reasoning, cut_off, reply.usage
-        )
+        return Answer(reply_text(reply.text, cut_off=cut_off, opened=opened), reply.reasoning, cut_off, usage)
 
     async def close(self) -> None:
         """Closes the connections."""

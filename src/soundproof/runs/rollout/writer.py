@@ -17,6 +17,7 @@ from soundproof.core.reason import Reason
 from soundproof.core.task import Task
 from soundproof.core.verdict import Verdict, stop_if_disk_full
 from soundproof.engine import Engine
+from soundproof.llm.response import as_it_stands
 from soundproof.rows import write_values
 from soundproof.rows.journal import Journal
 from soundproof.rows.write import replacing
@@ -78,9 +79,9 @@ class RunWriter:
     def to_grade(self, reply: Reply) -> Reply:
         """The reply as it is graded. A chat reply that was cut off may be nothing but reasoning."""
         if not (self.is_strict(reply) and self.settings.sampling.api == "chat"):
-            return reply
+            return as_it_stands(reply)
         proof = reply_text(reply.proof, reasoning=reply.reasoning, cut_off=True)
-        return reply.model_copy(update={"proof": proof})
+        return as_it_stands(reply.model_copy(update={"proof": proof}))
 
     def digest(self, reply: Reply) -> str:
         return self._engine.digest(self.to_grade(reply), strict=self.is_strict(reply))

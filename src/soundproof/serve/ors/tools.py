@@ -27,7 +27,14 @@ def tool_list(tasks: Sequence[Task]) -> dict[str, Any]:
         for tool in TOOLS
         if all(map(tool.suits, tasks))
     ]
-    return {"tools": tools, "terminal_tool": None, "supports_score_group": False}
+    # A harness hands a last message that calls no tool to this one, so that every episode has a reward.
+    last = next(tool for tool in TOOLS if tool.ends_episode)
+    terminal = {
+        "name": last.name,
+        "arg": next(iter(last.input.model_fields)),
+        "description": last.description,
+    }
+    return {"tools": tools, "terminal_tool": terminal, "supports_score_group": False}
 
 
 def text_blocks(text: str) -> list[dict[str, Any]]:

@@ -21,6 +21,9 @@ from soundproof.text.lean.lexer import Name, parse_name, show_name
 RESEARCH_SIZES = {"timeout": 21600, "attempt_mb": 768, "disk_mb": 10240, "handover_mb": 4000}
 """Room for a proof of 2,000 modules, at 10 s of CPU time and 5 MB of compiled code each."""
 _FOLDER = "ComparatorChallenges"
+_NANODA = (
+    "`enable_nanoda` is set, and a task cannot name a program: grade with --comparator and --external-kernel"
+)
 
 
 def _configs(path: Path) -> Iterator[Path]:
@@ -69,7 +72,8 @@ class _Repository:
         self.used |= {root.joinpath(*name[:-1], f"{name[-1]}.lean") for name in trusted}
         # The target may be proved in any module that the solution imports.
         hidden = [challenge, solution, *sorted(self._reach(root, solution) - trusted)]
-        fields.pop("enable_nanoda", None)
+        if fields.pop("enable_nanoda", False) and _NANODA not in self._origin.warnings:
+            self._origin.warnings.append(_NANODA)
         fields["challenge"] = read_lean(file)
         own = Task.model_validate({"id": config.stem, **fields, "kind": "lean"})
         forbidden = [*own.forbidden_imports, *(show_name(name) for name in hidden if name)]

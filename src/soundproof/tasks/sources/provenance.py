@@ -115,7 +115,7 @@ def _git(folder: Path, *arguments: str) -> str:
 
 
 def _project_settings(project: Path) -> dict[str, Any]:
-    """Only a record: grading takes the options from the built project itself."""
+    """Grading takes its options from the built project, and refuses one that conflicts with these."""
     found: dict[str, Any] = {}
     unreadable = contextlib.suppress(InputError, ValueError, LookupError, TypeError, AttributeError)
     with unreadable:
