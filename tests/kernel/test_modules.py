@@ -5,6 +5,7 @@ from grading import expect
 
 from soundproof import Attempt, Limits, Task
 from soundproof.kernel.grader import KernelGrader
+from soundproof.kernel.modules.builder import ModuleBuilder
 from soundproof.lean.project import load_project
 
 DOUBLE = "def double (n : Nat) : Nat := n + n\n"
@@ -227,3 +228,10 @@ def test_long_chains_of_modules(build, count):
     statement = f"theorem target : 0 ≤ {a} ∧ 0 ≤ {b} := "
     root = f"{imports(f'M{a}', f'M{b}')}{statement}⟨step{a}, step{b}⟩"
     expect(build(root, modules, f"{statement}sorry", limits=Limits(timeout=300)), "accepted")
+
+
+def test_a_store_that_cannot_be_mapped_is_a_null(build, monkeypatch):
+    job = ModuleBuilder._job
+    monkeypatch.setattr(ModuleBuilder, "_job", lambda *given: job(*given) | {"storeSize": 2**60})
+    verdict = build(imports("Defs") + TARGET + PROOF, {"Defs": DOUBLE})
+    assert (verdict.reward, verdict.reason) == (None, "unsupported")

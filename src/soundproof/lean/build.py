@@ -30,7 +30,7 @@ _MAX_COMPILERS = 8
 
 
 class RoleUnavailable(SetupError):
-    """A feature needs an optional part of the worker that does not compile with this Lean."""
+    """A feature needs an optional part of the worker that does not work with this Lean or machine."""
 
 
 class _DoesNotCompile(SetupError):

@@ -12,6 +12,7 @@ from soundproof.core.verdict import Diagnostic
 from soundproof.kernel.modules.budget import BuildBudget, Cores, SharedLimitExceeded
 from soundproof.kernel.modules.cache import CompiledModule, ModuleCache
 from soundproof.kernel.modules.graph import SubmissionModule
+from soundproof.lean.build import RoleUnavailable
 from soundproof.lean.pool import Pool, Warm
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.report import Report, located, read_report
@@ -121,6 +122,8 @@ class ModuleBuilder:
                 # Where a header was, Lean's parser takes blank text for an unfinished command.
                 text = "" if is_blank(code.text) else code.text
                 prover.send({"role": "module"}, self._job(module), text)
+                if prover.receive(1) != b"true":
+                    raise RoleUnavailable("this machine cannot map the compiled modules of a submission")
                 report = read_report(prover)
                 if not report.failure and module.is_root:
                     prover.receive_into(self.hand_over.write, self.limits.handover_mb)

@@ -37,7 +37,6 @@ unsafe def Job.start (job : Job) (header : Command.State) : IO (Command.State ×
   let mut env := header.env
   let mut modules := #[]
   unless job.imports.isEmpty do
-    mapStore job.storeSize.toUSize
     modules ← job.imports.mapM fun { name, offset, all } =>
       return (importOf (moduleName name) all, ← readImage offset.toUSize)
     env ← extend env header.scopes.head!.opts modules
@@ -50,6 +49,10 @@ def Report.failed (stage : String) (error : IO.Error) : Report :=
 unsafe def buildModule (header : Command.State) (trusted : Environment) : IO Unit := do
   let job ← receiveJson Job
   let text ← receiveText
+  -- Nothing of the attempt's has run yet, so this answer can be believed.
+  let mapped ← (unless job.imports.isEmpty do mapStore job.storeSize.toUSize : IO Unit).toBaseIO
+  sendJson mapped.toBool
+  unless mapped.toBool do return
   let (state, imported) ← match ← (job.start header).toBaseIO with
     | .ok started => pure started
     | .error error => return ← sendJson (Report.failed "elaborate" error)
