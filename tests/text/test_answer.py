@@ -80,7 +80,7 @@ def test_prose_keeps_all_that_is_not_reasoning(reply, answer):
         (DRAFT, {"cut_off": True, "reasoning": "Hm."}, True),
         (DRAFT, {"cut_off": True, "opened": False}, True),
         (DRAFT, {"cut_off": False, "opened": True}, True),
-        (DRAFT, {"cut_off": None}, True),
+        (DRAFT, {"cut_off": None}, False),
         (f"Hm.</think>{DRAFT}", {"cut_off": True, "opened": True}, True),
         (f"```lean\n{GOOD}\n```\nThis works since", {"cut_off": True}, True),
         ("  omega\n```\nThis works since", {"cut_off": True}, True),
