@@ -58,7 +58,7 @@ QUESTIONS = {
     "truth value": Question(
         ": Bool",
         "answer = true ↔ ∀ n < 9, n * n % 4 ≠ 2",
-        {"true": None, "decide (∀ n < 9, n * n % 4 ≠ 2)": "`Decidable.decide`"},
+        {"true": None, "decide (∀ n < 9, n * n % 4 ≠ 2)": "`Decidable.decide`", "Nat.ble 1 2": "`Nat.ble`"},
     ),
     "count": Question(
         ": Nat",
@@ -80,6 +80,46 @@ QUESTIONS = {
         "answer = 2 ^ 100 % 7",
         {"2": None, "(2 ^ 50) ^ 2 % 7": "worked out", "(-5 : Fin 7).val": "worked out"},
     ),
+    "formula that a hypothesis names": Question(
+        ": Nat", "∀ a, a = 2 ^ 100 % 7 → a = answer", {"2": None, "2 ^ 100 % 7": "worked out"}
+    ),
+    "formula for a sum": Question(
+        "(n : Nat) : Nat",
+        "∀ n, (List.range n).sum = answer n",
+        {"n * (n - 1) / 2": None, "(List.range' 0 n).foldl (· + ·) 0": "closed form"},
+    ),
+    "family": Question(
+        ": Set Nat",
+        "answer = setOf fun n => ∃ a b, n = 4 * a + 6 * b",
+        {
+            "setOf fun n => n ≠ 2 ∧ ∃ k, n = 2 * k": None,
+            "setOf fun n => ∃ p : Nat × Nat, n = 4 * p.1 + 6 * p.2": "fewer parameters",
+            "setOf fun n => ∃ b a, b * 6 + a * 4 = n": "fewer parameters",
+        },
+        SETS,
+    ),
+    "real function": Question(
+        "(n : Nat) : Real",
+        "∀ n, answer n ≠ area",
+        {"match n with | 0 => 1 | 5 => Real.pi | _ => 2": None},
+        REALS,
+    ),
+    "system of equations": Question(
+        "(x y : Nat) : Prop",
+        "∀ x y, answer x y ↔ x + y = 10 ∧ x * y = 21",
+        {
+            "x = 3 ∧ y = 7 ∨ x = 7 ∧ y = 3": None,
+            "x = 10 - y ∧ 2 < y": None,
+            "4 * x ≤ y * y": None,
+            "x = 10 - y ∧ y = 21 / x": "solve each",
+            "x = 10 - y ∧ x = 21 / y": "solve each",
+        },
+    ),
+    "functional equation": Question(
+        "(f : Nat → Nat) : Prop",
+        "∀ f, answer f ↔ ∀ x, f (f x) = x",
+        {"f = id": None, "∃ c, ∀ x, f x = c * x": None, "∀ x, x = f (f x)": "solve each"},
+    ),
     "inside a side": Question(
         ": Nat", "answer + 1 = 17 * 19", {"322": None, "17 * 19 - 1": "repeats the other side"}
     ),
@@ -89,6 +129,7 @@ QUESTIONS = {
         {
             "(-3, [1, 2], fun n => (List.range (n + 1)).sum)": None,
             "(-3, (List.range 9).filter (· < 2), id)": "`List.filter`",
+            "Prod.map id id (-3, (List.range 9).filter (· < 2), id)": "`Prod.map`",
         },
     ),
     "set": Question(
@@ -100,6 +141,8 @@ QUESTIONS = {
             "setOf fun x => 1 ≤ x ∧ x < 3 ∧ x % 5 ≠ 0": None,
             "setOf fun x => ∃ k, k < 2 ∧ x = 2 ^ k": None,
             "setOf fun x => x * x + 2 = 3 * x": "solve each",
+            "setOf ((· = 0) ∘ fun x => x * x + 2 - 3 * x)": "solve each",
+            "setOf fun x => (if x = 0 then (· = 1) else (· = 0)) (x * x + 2 - 3 * x)": "`ite`",
             "setOf fun x => x = (x ^ 2 + 2) / 3": "solve each",
             "setOf fun x => ∃ y, x = y ∧ y * y + 2 = 3 * y": "solve each",
             "setOf fun x => ∃ y, x = y ∧ x = y * y + 2 - 2 * y": "solve each",
@@ -150,6 +193,7 @@ QUESTIONS = {
                 "must compute"
             ),
             "((List.range n).find? fun h => 2 * h ≤ n ∧ n < 2 * h + 2).getD 0": "searches",
+            "((List.range n).find? fun h => n ≥ 2 * h ∧ 2 * h + 2 > n).getD 0": "searches",
             "((List.range n).find? fun h => n < 2 * h + 2 && 2 * h ≤ n).getD 0": "searches",
         },
     ),
@@ -195,6 +239,20 @@ QUESTIONS = {
     ),
 }
 
+# These rules know Mathlib's names, so a library must declare them.
+IN_LIBRARY = {
+    "least element": Question(
+        "(n : Nat) : Nat",
+        "∀ n, IsLeast (setOf fun k => n ≤ 2 * k) (answer n)",
+        {"(n + 1) / 2": None, "((List.range n).find? fun k => 2 * k ≥ n).getD n": "searches"},
+    ),
+    "real range": Question(
+        "(y : Real) : Prop",
+        "∀ y, answer y ↔ ∃ x, x * x * y = y",
+        {"∃ k, y = Real.ofNat k": None, "∃ x, y = x * x": "range of a formula"},
+    ),
+}
+
 
 @pytest.mark.parametrize(
     ("name", "value"),
@@ -202,11 +260,21 @@ QUESTIONS = {
     ids=lambda text: text[-40:],
 )
 def test_a_hole_takes_an_answer_and_not_the_question(grade, name, value):
-    signature, statement, answers, preamble = QUESTIONS[name]
+    check(grade, QUESTIONS[name], value)
+
+
+@pytest.mark.parametrize("name", IN_LIBRARY)
+def test_nor_the_question_in_a_librarys_terms(grade_in_library, name):
+    for value in IN_LIBRARY[name].answers:
+        check(grade_in_library, IN_LIBRARY[name], value, "import Shelf.Reals\n")
+
+
+def check(grade, question, value, header=""):
+    signature, statement, answers, preamble = question
 
     def source(helpers, body, proof):
         hole = f"noncomputable def answer {signature} := {body}"
-        return f"{GIVEN}{preamble}\n{helpers}\n{hole}\ntheorem goal : {statement} := {proof}"
+        return f"{header}{GIVEN}{preamble}\n{helpers}\n{hole}\ntheorem goal : {statement} := {proof}"
 
     helpers, _, body = value.rpartition("\n\n")
     verdict = grade(

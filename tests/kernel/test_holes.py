@@ -128,6 +128,32 @@ def test_an_expected_answer_is_read_where_its_hole_is(grade):
     expect(grade(source.format("sorry"), source.format("red"), **fields), MISMATCH)
 
 
+STEPS = "(n : Nat) : Nat := if n = 0 then 0 else answer (n / 2) + {}\ndecreasing_by {}"
+PICKED = ": Nat × Nat := (Classical.choice ⟨1⟩, {})"
+
+
+@pytest.mark.parametrize(
+    ("written", "kept", "replaced"),
+    [
+        (": Nat × Nat := (3, sorry)", ": Nat × Nat := (3, 4)", ": Nat × Nat := (2, 4)"),
+        (": Fin 9 := ⟨5, by sorry⟩", ": Fin 9 := ⟨5, by omega⟩", ": Fin 9 := ⟨0, by omega⟩"),
+        (STEPS.format(1, "sorry"), STEPS.format(1, "omega"), STEPS.format(2, "omega")),
+        (PICKED.format("sorry"), PICKED.format(4), PICKED.format("Classical.choice ⟨1⟩")),
+        (": Fin 9 := ⟨sorry, sorry⟩", ": Fin 9 := 4", ": Fin 9 := Classical.choice ⟨4⟩"),
+        (
+            ": Nat → Nat | 0 => sorry | _ + 1 => sorry",
+            ": Nat → Nat := Nat.succ",
+            ": Nat → Nat := Classical.choice ⟨id⟩",
+        ),
+    ],
+)
+def test_an_attempt_keeps_what_is_written_of_a_hole_and_answers_for_the_rest(grade, written, kept, replaced):
+    source = "noncomputable def answer {}\ntheorem goal : True := trivial".format
+    fields = hole() | {"theorem_names": ["goal"]}
+    expect(grade(source(written), source(kept), **fields), "accepted")
+    expect(grade(source(written), source(replaced), **fields), MISMATCH, "`answer")
+
+
 SECRET = "86753091"
 SECRET_SOURCE = "def answer : Nat := {}\ntheorem goal : 0 < answer := {}"
 
@@ -199,6 +225,8 @@ UNASKED = {
     "`_spare`": "def _spare : Nat := sorry",
     "`sealed`": "opaque sealed : Nat := sorry",
     "`S.size": "structure S where\n  size : Nat := sorry",
+    "`partial`": "partial def spin (n : Nat) : Nat := spin sorry",
+    "`unsafe`": "unsafe def risky : Nat := sorry",
 }
 
 
@@ -216,6 +244,9 @@ def test_a_task_that_names_its_targets_may_leave_other_sorries(grade):
         ("theorem goal : 1 = 1 := rfl", {}, "no target"),
         ("example : 1 = 1 := sorry\ntheorem goal : 1 = 1 := sorry", {}, "`example`"),
         *((f"{other}\ntheorem goal : 1 = 1 := sorry", {}, name) for name, other in UNASKED.items()),
+        ("def answer : Nat := 1 + sorry", hole(), "inside a written term"),
+        ("def answer : Nat → Nat | 0 => 1 | _ => sorry", hole(), "inside a written term"),
+        ("def answer (l : List Nat) : Prop := sorry", hole(), "recursive data"),
         ("def answer : Type := sorry\ntheorem goal : Nonempty answer := sorry", hole(), "`anything`"),
         ("theorem goal : 1 = 1 := sorry", {"theorem_names": ["gaol"]}, "`gaol`"),
         ("theorem goal : 1 = 1 := sorry", {"theorem_names": ["Nat.add_comm"]}, "`Nat.add_comm`"),

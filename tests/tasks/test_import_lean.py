@@ -129,6 +129,24 @@ def test_a_hole_that_is_partly_written_is_flagged(tmp_path):
     assert "`N.two` is partly written" in result.warnings[-1]
 
 
+@pytest.mark.parametrize(
+    ("definition", "is_free"),
+    [
+        ("def two : Nat", False),
+        ("def two (n : ℕ) (l : List Int) : Prop", False),
+        ("noncomputable def two : Nat", True),
+        ("def two (n : ℕ) : ℝ", True),
+        ("def two (G : SimpleGraph V) : Nat", True),
+    ],
+)
+def test_a_hole_takes_anything_as_in_comparator_unless_it_is_plain_data(tmp_path, definition, is_free):
+    text = f"namespace N\n{definition} := sorry\ntheorem goal : two = two := sorry\nend N\n"
+    result = import_tasks(write(tmp_path, PROJECT | {"lean/ComparatorChallenges/Two.lean": text}))
+    constraint = result.tasks[0].hole_constraints.get("N.two")
+    assert bool(constraint and constraint.anything) == is_free
+    assert any("any value fills N.two" in each for each in result.warnings) == is_free
+
+
 def test_a_fineenvs_download(tmp_path):
     toml = (
         '[metadata]\nsource = "https://example.org"\nsource_commit = "abc"\nsource_license = "Apache-2.0"\n'
@@ -160,7 +178,8 @@ def test_a_fineenvs_download(tmp_path):
         "fixed_definitions": ["N.two"],
         "upstream_oracle_result": "accepted",
     }
-    assert result.warnings == []
+    (warning,) = result.warnings
+    assert "any value fills claim" in warning
     assert [row.cause.partition(": `comparator`")[0] for row in result.bad_rows] == ["tests/task.json"]
 
 

@@ -1,5 +1,6 @@
 """A task's challenge, compiled apart from any attempt and kept for the judge."""
 
+import re
 import threading
 from dataclasses import dataclass, replace
 from weakref import WeakValueDictionary
@@ -19,6 +20,7 @@ from soundproof.lean.stamp import is_built
 from soundproof.lean.usage import OverLimit
 from soundproof.scheduler import Preparation
 from soundproof.text.lean import is_blank, split_header
+from soundproof.text.lean.lexer import mask
 from soundproof.text.lean.outline import Outline
 
 _CHALLENGE_CACHE = 256 * MB
@@ -26,6 +28,9 @@ _CHALLENGE_CACHE = 256 * MB
 _ANSWER = (
     "\nset_option warningAsError true in set_option linter.deprecated false in private noncomputable def"
 )
+
+_OUTSIDE_THE_LOGIC = re.compile(r"\b(partial|unsafe)\s+(nonrec\s+)?(def|abbrev|instance|opaque)\b")
+_SORRY = re.compile(r"(?<![\w.])(sorry|admit)(?![\w'.])")
 
 
 class BrokenTask(Exception):
@@ -129,10 +134,8 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
                 names = " or ".join(f"`{hole.name}`" for hole in holes if hole.expected)
                 raise BrokenTask(f"an `expected` answer does not compile at the type of {names}")
             context_hand_over = warm.context_hand_over
-        if not task.theorem_names and any(c.keyword == "example" and c.has_sorry for c in outline.commands):
-            raise BrokenTask(
-                "an `example` holds a `sorry`; give it a name, so that an attempt can be asked for it"
-            )
+        if not task.theorem_names:
+            _refuse_unseen_sorries(outline)
         with (
             pool.lease(Start(private_level(start.header)), limits, cancelled) as warm,
             pool.judge(warm, limits, cancelled) as judge,
@@ -151,6 +154,21 @@ def _compile(pool: Pool, task: Task, limits: Limits, cancelled: Cancelled) -> Ch
     except CompileFailed as error:
         raise BrokenTask(str(error)) from None
     return replace(challenge, own_clashes=clashes, preamble=shared)
+
+
+def _refuse_unseen_sorries(outline: Outline) -> None:
+    """Raises `BrokenTask` for a `sorry` in code that leaves the judge no declaration to read."""
+    for command in outline.commands:
+        if command.keyword == "example" and command.has_sorry:
+            raise BrokenTask(
+                "an `example` holds a `sorry`; give it a name, so that an attempt can be asked for it"
+            )
+        code = mask(outline.source(command.start, command.stop))
+        if (found := _OUTSIDE_THE_LOGIC.search(code)) and _SORRY.search(code):
+            raise BrokenTask(
+                f"a definition that is `{found[1]}` holds a `sorry`, which no attempt can be asked to fill; "
+                "finish it, or name the targets in `theorem_names`"
+            )
 
 
 def _holes(task: Task, outline: Outline) -> tuple[tuple[Hole, ...], str]:

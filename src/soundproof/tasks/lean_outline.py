@@ -14,6 +14,7 @@ THEOREMS = ("theorem", "lemma")
 _SORRY = re.compile(r"(?<![\w'.])(?:sorry|admit)(?![\w'!?])")
 _ONLY_SORRY = re.compile(r":=\s*(?:by\s+)?(?:exact\s+)?(?:sorry|admit)\s*\Z")
 _TOKEN = re.compile(r""""(?:\\.|[^"\\])*"|'.'|[\w'.!?]+|\S""")
+_PLAIN_TYPES = {"Nat", "Int", "Rat", "ℕ", "ℤ", "ℚ", "Bool", "Prop", "Char", "String", "List", "Array", "Fin"}
 _SETTING = ("open", "set_option", "namespace", "section", "end")
 
 
@@ -23,6 +24,8 @@ class Declared(NamedTuple):
     theorem: bool
     has_sorry: bool
     only_sorry: bool
+    plain: bool
+    """Whether it is not `noncomputable`, and its signature has only such types as `Nat` and `Prop`."""
 
 
 def holds_sorry(text: str) -> bool:
@@ -39,9 +42,17 @@ def outline(source: str) -> dict[Name, Declared]:
             command.keyword in THEOREMS,
             bool(_SORRY.search(masked, command.start, command.end)),
             bool(_ONLY_SORRY.match(masked, value_start(masked, command), command.end)),
+            _is_plain(masked[command.start : value_start(masked, command)], command.keyword),
         )
         for _, command, name in qualified(split_commands(text, masked))
     }
+
+
+def _is_plain(signature: str, keyword: str) -> bool:
+    modifiers, _, rest = signature.rpartition(f"{keyword} ")
+    types = rest.partition(":")[2]
+    named = {word for word in re.findall(r"[^\W\d][\w.]*", types) if not word.islower()}
+    return "noncomputable" not in modifiers and named <= _PLAIN_TYPES
 
 
 def statement_keys(task: Task) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from soundproof.core.errors import InputError
-from soundproof.core.task import Task
+from soundproof.core.task import HoleConstraint, Task
 from soundproof.rows import BadRow, Place, Placed
 from soundproof.rows.values import explain
 from soundproof.tasks.lean_outline import Declared, outline
@@ -47,7 +47,10 @@ def open_task(place: Place, fields: dict[str, Any]) -> Placed[Task]:
 
 
 def configured_task(place: Place, fields: dict[str, Any]) -> Placed[Task]:
-    """A task whose targets a config names. A finished definition among its holes becomes a fixed one."""
+    """A task whose targets a config names. A finished definition among its holes becomes a fixed one.
+
+    Comparator takes any value in a hole. A hole that may have no answer of plain data is marked to do so too.
+    """
     task = Task.model_validate({**fields, "kind": "lean"})
     declared, notes = outline(task.challenge or ""), []
     imports = split_header(task.challenge or "")[0].imports
@@ -71,6 +74,16 @@ def configured_task(place: Place, fields: dict[str, Any]) -> Placed[Task]:
         holes = tuple(hole for hole in task.definition_names if hole not in finished)
         metadata = task.metadata | {"fixed_definitions": fixed}
         task = task.model_copy(update={"definition_names": holes, "metadata": metadata})
+    free = [
+        hole
+        for hole in task.definition_names
+        if hole not in task.hole_constraints
+        and not ((found := declared.get(parse_name(hole))) and found.plain)
+    ]
+    if free:
+        notes.append(f"as in Comparator, any value fills {', '.join(free)}, even the question restated")
+        constraints = task.hole_constraints | dict.fromkeys(free, HoleConstraint(anything=True))
+        task = task.model_copy(update={"hole_constraints": constraints})
     left_open = any(found.theorem and found.has_sorry for found in declared.values())
     if not (task.theorem_names or task.definition_names or left_open):
         raise ValueError("the challenge has nothing to prove")
@@ -83,7 +96,11 @@ def _noted(place: Place, task: Task, declared: dict[Name, Declared], notes: list
         if found.has_sorry and not found.theorem and name not in targets:
             notes.append(f"the definition `{show_name(name)}` holds a `sorry` and is no hole")
         elif found.has_sorry and not (found.theorem or found.only_sorry):
-            notes.append(f"the hole `{show_name(name)}` is partly written, yet an attempt may replace it all")
+            constrained = name in map(parse_name, task.hole_constraints)
+            effect = (
+                "yet an attempt may replace it all" if constrained else "and attempts must keep that part"
+            )
+            notes.append(f"the hole `{show_name(name)}` is partly written, {effect}")
     if "\xa0" in mask(task.challenge or ""):
         notes.append("the code has a no-break space, which Lean refuses")
     return Placed(place, task, "; ".join(notes) or None)

@@ -1,4 +1,4 @@
-import Worker.Judge.ClosedForm
+import Worker.Judge.Template
 import Worker.Judge.Walk
 
 /-!
@@ -34,6 +34,22 @@ partial def shapeOf (type : Expr) (seen : List Expr := []) : MetaM Shape := do
         fields.foldlM (init := shape) fun shape field => return max shape (← shapeOf (← inferType field) (family :: seen))
   | _ => return .abstract
 
+/-- Why a hole of this type cannot take an answer, so that its task must say what it takes. -/
+def needsConstraint? (type : Expr) : MetaM (Option String) := do
+  let shape ← shapeOf type
+  if shape == .type then return some "holds a type, which can restate any question"
+  unless shape == .abstract do return none
+  forallTelescope type fun inputs _ => do
+    for input in inputs do
+      let input ← whnfD (← inferType input)
+      if ← isProp input then continue
+      let isRecursive ← match input.getAppFn.constName?.bind (← getEnv).find? with
+        | some (.inductInfo v) => pure (v.isRec && v.name != ``Nat)
+        | _ => pure false
+      if isRecursive || input.getForallBody.isSort then
+        return some "can be neither a program nor a formula, since it depends on a type, a set or recursive data"
+    return none
+
 /-- Whether a function makes data from a proof that something exists, as `Nat.find` does. -/
 def usesExistence : Expr → Bool
   | .forallE _ domain body _ => domain.isAppOf ``Exists || domain.isAppOf `ExistsUnique || usesExistence body
@@ -68,12 +84,13 @@ def unfoldAll (e : Expr) : M Expr :=
 partial def checkForm (memo : AxiomMemo) (library : KernelEnv) (value : Expr) : M Unit := do
   let value ← unfoldHead value
   let computes : M Unit := do set ({} : Std.HashSet Expr); checkComputes memo library value
-  let shape ← shapeOf (← inferType value)
-  if shape == .data then
+  let type ← whnfD (← inferType value)
+  let shape ← shapeOf type
+  if type.isConstOf ``Bool then requireClosedForm .values value
+  else if shape == .data then
     unless ← isClosedForm .values value do computes; requireClosedForm .all value
-  else if let some (.ctorInfo ctor) := value.getAppFn.constName?.bind (← getEnv).find? then
-    (value.getAppArgs.extract ctor.numParams value.getAppNumArgs).forM (checkForm memo library)
-  else if shape == .functions then
+  else if let some fields ← fields? value then fields.forM (checkForm memo library)
+  else if shape == .functions && !type.isAppOf ``Prod then
     -- A formula may pass through the real numbers, but may not leave a condition to classical logic.
     let isClassical := (constantsIn [← withoutProofs (← unfoldAll value)]).any (`Classical).isPrefixOf
     if isClassical || !(← isClosedForm .all value) then computes
@@ -86,6 +103,9 @@ def toPattern (e : Expr) (isFree : Expr → Bool := fun _ => false) : M Expr := 
       | .proj name i inner => .proj (userName name) i inner
       | _ => e)
     (pre := fun e => do
+      for (name, flipped) in [(``GE.ge, ``LE.le), (``GT.gt, ``LT.lt)] do
+        if e.isAppOfArity name 4 then
+          return .visit (mkApp4 (.const flipped e.getAppFn.constLevels!) (e.getArg! 0) (e.getArg! 1) (e.getArg! 3) (e.getArg! 2))
       if isFree e || e.isAppOfArity ``lcProof 1 then return .done wildcard
       -- A program may carry its specification in a subtype without testing it.
       if e.getAppNumArgs ≥ 2 && e.getAppFn.constName?.any (`Subtype).isPrefixOf then
@@ -97,6 +117,11 @@ partial def conjuncts (e : Expr) : List Expr :=
   match e.getAppFn.constName?, e.getAppArgs with
   | some ``And, #[a, b] | some ``Bool.and, #[a, b] => conjuncts a ++ conjuncts b
   | some ``Decidable.decide, #[a, _] | some ``Eq, #[_, a, .const ``Bool.true _] => conjuncts a
+  | some `IsLeast, #[_, _, set, a] | some `IsGreatest, #[_, _, set, a] =>
+    if set.isAppOfArity `setOf 2 && set.appArg!.isLambda then
+      let inner := set.appArg!.bindingBody!
+      conjuncts (inner.instantiate1 a)
+    else [e]
   | some ``BEq.beq, #[type, _, a, b] => [mkApp3 (.const ``Eq []) type a b]
   | _, _ => [e]
 
@@ -108,6 +133,20 @@ def repeats (answer : Expr) (patterns : List Expr) (isCandidate : Expr → Bool 
 /-- One operation on variables, such as `a ≤ b`, which honest programs are full of. -/
 def isSimple (e : Expr) (isVariable : Expr → Bool := Expr.isFVar) : MetaM Bool :=
   return (← operands e).all isVariable
+
+/-- How many parameters `e` has that range over a type, as `k` does in `∃ k, n = 2 * k`. -/
+partial def countParameters (e : Expr) : Nat :=
+  match e with
+  | .app (.const ``Exists _) type | .app (.const `Set.image _) type | .app (.app (.const `Set.range _) _) type => width type
+  | .app a b => countParameters a + countParameters b
+  | .lam _ _ body _ | .forallE _ _ body _ | .proj _ _ body => countParameters body
+  | _ => 0
+where
+  /-- A pair holds two parameters, and a list or a function any number. -/
+  width : Expr → Nat
+    | .const .. | .app (.const ``Fin _) _ => 1
+    | .app (.app (.const ``Prod _) a) b => width a + width b
+    | _ => 1000
 
 /-- Requires that `value` does not repeat `other`, which the statement equates with `side`. The equation is
 `direct` if it is all that a theorem says, and not one case of a specification. -/
@@ -127,6 +166,9 @@ def checkEquation (hole : Name) (value side other : Expr) (direct : Bool) : M Un
   let isHole := side.isAppOf hole
   unless isHole && (← side.getAppArgs.allM fun arg => pure arg.isFVar <||> isProof arg <||> isType arg) || isData do return
   let inner ← unfoldAll (withoutCasts other)
+  -- A sum or a count can be reworded in endless ways, so only a formula is an answer to it.
+  if shape == .functions && isFirstOrder (← inferType value) && inner.getAppFn.constName?.any totalNames.contains then
+    requireClosedForm .all value
   let body := if inner.isAppOfArity `setOf 2 then inner.appArg! else inner
   let isTerm := !body.isLambda && !(← isProp other)
   let isFormula ← pure isTerm <&&> isClosedForm .all other
@@ -135,11 +177,16 @@ def checkEquation (hole : Name) (value side other : Expr) (direct : Bool) : M Un
     return
   let args := if isHole then side.getAppArgs else #[]
   let answer ← toPattern (mkAppN value args)
+  let inputs := variables ++ args
+  -- A family can be spelled in many ways, so an answer to one must be a smaller family.
+  let parameters := countParameters (← toPattern inner)
+  if shape == .abstract && parameters > 0 && countParameters answer ≥ parameters &&
+      !other.hasAnyFVar (fun x => !inputs.contains (.fvar x)) then
+    if ← isClosedForm .all other then refuse "must have fewer parameters than the family that the statement gives"
   let repeated ←
     if isFormula || isTerm && (← isSimple inner) then
       pure ((direct || args.isEmpty) && repeats answer (conjuncts (← toPattern inner)))
     else
-      let inputs := variables ++ args
       lambdaTelescope body fun bound body => do
         let pattern ← toPattern body fun e => e.isFVar && (inputs.contains e || bound.contains e)
         return pattern != wildcard && repeats answer (conjuncts pattern)
@@ -151,7 +198,12 @@ partial def checkEquations (hole : Name) (value statement : Expr) (direct := tru
   match statement, statement.getAppFn.constName?, statement.getAppArgs with
   | .forallE name domain body info, _, _ =>
     withLocalDecl name info domain fun x => do
-      checkEquations hole value (body.instantiate1 x) (direct && !(← isProp domain))
+      let body := body.instantiate1 x
+      checkEquations hole value body (direct && !(← isProp domain))
+      -- A hypothesis may name the term that is asked for.
+      if let some (_, named@(.fvar _), term) := domain.eq? then
+        unless term.hasFVar || (constantsIn [term]).contains hole || body.containsFVar x.fvarId! do
+          checkEquations hole value (body.replaceFVar named term) direct
   | _, some ``And, #[a, b] => checkEquations hole value a direct; checkEquations hole value b direct
   | _, some ``Eq, #[_, a, b] | _, some ``Iff, #[a, b] =>
     checkEquation hole value a b direct; checkEquation hole value b a direct
@@ -193,17 +245,26 @@ def checkAnswer (imports : Environment) (memo : AxiomMemo) (theorems : Array Nam
       compareConstant trusted .definitionMismatch
       given := (partsOf decl).names.foldl (·.insert ·) given
     catch _ => set before
+  let context : Answer.Context := { holes := case.targets, given, attemptRoot := case.attempt.root }
+  let (wanted, written) ← bothSides hole .definitionMismatch
+  let template ← runMeta imports <| ((templateOf case.library case.challenge hole).run context).run' {}
+  unless isOpen template do
+    leniently imports do
+      compareTerms { wanted with terms := wanted.terms.take 1 ++ [template] } written 2 .definitionMismatch
+        s!"`{userName hole}` must keep what the challenge has written of it"
+      comparePending .definitionMismatch
   let check : Answer.M Unit := do
     loadConstant case.library case.attempt filled
     (theorems.push hole).forM (loadConstant case.library case.challenge ·)
     let value ← mkConstWithLevelParams filled
-    if ← isProof value then return
-    checkForm memo case.library value
+    let parts ← openParts template value
+    if parts.isEmpty then return
     let statements ← theorems.mapM fun name => return (← getConstInfo name).type
+    let allowsSums := !(constantsIn (← statements.toList.mapM unfoldAll)).any totalNames.contains
+    withReader ({ · with allowsSums }) (parts.forM (checkForm memo case.library))
     statements.forM (checkEquations hole value ·)
     if (← shapeOf (← inferType value)) == .functions then
       checkNoSearch hole value (statements ++ (← askedByType hole).toArray)
-  let context : Answer.Context := { holes := case.targets, given, attemptRoot := case.attempt.root }
   let fault ← runMeta imports <|
     tryCatch ((check.run context).run' {} *> pure none) fun error => some <$> error.toMessageData.toString
   if let some fault := fault then reject .definitionMismatch s!"the value of `{userName hole}` {fault}"

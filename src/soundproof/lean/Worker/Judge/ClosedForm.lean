@@ -3,7 +3,7 @@ import Worker.Judge.Compare
 /-!
 Is a term a closed form, such as `2 * Real.pi`, `fun n => n * (n + 1) / 2` or `{n | n % 4 = 0}`?
 
-A closed form is built from a fixed vocabulary in which nothing searches, sums, counts or chooses, and each
+A closed form is built from a fixed vocabulary in which nothing searches, counts or chooses, and each
 condition in it is solved for a variable. Definitions in the files are looked through. A refusal is an exception.
 -/
 
@@ -25,11 +25,18 @@ def arithmeticNames : List Name :=
    `HSMul.hSMul, `Inv.inv, `abs]
 
 def otherNames : List Name :=
-  [``ite, ``dite, ``id, ``Function.const, ``Function.comp, ``HAppend.hAppend, ``List.range, ``List.replicate,
+  [``ite, ``dite, ``HAppend.hAppend, ``List.range, ``List.replicate,
    ``Union.union, ``Inter.inter, ``SDiff.sdiff, `HasCompl.compl, `Compl.compl, `SProd.sprod, `setOf,
    `Set.range, `Set.univ, `Finset.univ, `Finset.range, `Nat.floor, `Nat.ceil, `Int.floor, `Int.ceil, `Int.fract,
-   `Polynomial.X, `Polynomial.C, `ENNReal.ofReal, `Equiv.swap] ++
+   `Polynomial.X, `Polynomial.C, `ENNReal.ofReal, `Equiv.swap, `Norm.norm, `GCDMonoid.gcd, `GCDMonoid.lcm,
+   `Set.image, `SetLike.coe, `Finset.toSet, `WithTop.some, `Polynomial.eval, `Polynomial.monomial, `starRingEnd,
+   `Matrix.diagonal, `Nat.digits, ``HShiftLeft.hShiftLeft] ++
   ["Icc", "Ico", "Ioc", "Ioo", "Ici", "Ioi", "Iic", "Iio"].flatMap fun kind => [.str `Set kind, .str `Finset kind]
+
+/-- Operations that add up or count. A statement that has one asks for a formula that has none. -/
+def totalNames : List Name :=
+  [`Finset.sum, `Finset.prod, `Finset.card, `Fintype.card, `Nat.card, `Set.ncard, `Set.encard, `tsum, `tprod, `HasSum,
+   `HasProd, `finsum, `finprod, `Multiset.sum, `Multiset.prod, `Multiset.card, `List.sum, `List.prod, `List.foldl, `List.foldr]
 
 def relationNames : List Name :=
   [``Eq, ``Ne, ``LT.lt, ``LE.le, ``GT.gt, ``GE.ge, ``Dvd.dvd, ``Membership.mem, `Even, `Odd, `Prime, `IsSquare,
@@ -42,6 +49,8 @@ structure Context where
   given : NameHashSet
   attemptRoot : Name
   vocabulary : Vocabulary := .all
+  /-- Whether a function's formula may have `∑` and `∏`. -/
+  allowsSums : Bool := false
   /-- The variables of the quantifiers around the current term. -/
   quantified : Array Expr := #[]
 
@@ -76,7 +85,10 @@ def unfoldHead? (e : Expr) : M (Option Expr) := do
   | f@(.lam ..) => return if args.isEmpty then none else some (f.beta args)
   | .letE _ _ value body _ => return some (mkAppN (body.instantiate1 value) args)
   | .const name levels =>
-    let unfolds := !inLibrary name || isGenerated name || name == ``letFun
+    -- A `match` on a numeral rewrites its branch with the equation that it has tested.
+    if name == ``Eq.rec && args.size ≥ 6 then return some (mkAppN args[3]! (args.extract 6 args.size))
+    let unfolds := !inLibrary name || isGenerated name ||
+      [``letFun, ``id, ``Function.comp, ``Function.const, ``Eq.ndrec, `Eq.ndrec_symm].contains name
     if !unfolds || (← read).holes.contains name then return none
     let some (.defnInfo v) := (← getEnv).find? name | return none
     return some ((v.value.instantiateLevelParams v.levelParams levels).beta args)
@@ -115,8 +127,9 @@ def withoutCasts (e : Expr) : Expr :=
 partial def subject? (e : Expr) : M (Option Expr) := do
   let e := withoutCasts (← unfoldHead e)
   match e.getAppFn with
-  | .fvar _ => return if (← e.getAppArgs.allM fun arg => return (← subject? arg).isSome || !arg.hasFVar)
-      then some e.getAppFn else none
+  | f@(.fvar _) =>
+    let isPlain (arg : Expr) : M Bool := return !arg.hasFVar || (← subject? arg).isSome && !f.occurs arg
+    return if (← e.getAppArgs.allM isPlain) then some f else none
   | .proj _ _ inner => return (← subject? inner).map fun _ => e
   | .const name _ =>
     if e.isAppOfArity ``HMod.hMod 6 && !e.appArg!.hasFVar then return ← subject? e.appFn!.appArg!
@@ -124,6 +137,14 @@ partial def subject? (e : Expr) : M (Option Expr) := do
     if info.fromClass || !e.isApp then return none
     return (← subject? e.appArg!).map fun _ => e
   | _ => return none
+
+/-- A side of an inequality without its absolute value or, where variables are compared, its numeric factor. -/
+def unscaled (side : Expr) (amongVariables : Bool) : Expr :=
+  if side.isAppOf `abs || amongVariables && side.isAppOfArity ``HMul.hMul 6 && side.appFn!.appArg!.nat?.isSome
+  then side.appArg! else side
+
+/-- Such a range is an interval or a few, and working those out is the question. -/
+def refuseRange : M α := refuse "must give real numbers by intervals or by name, and not as the range of a formula"
 
 /-- A fraction in its lowest terms, of a type in which division does not round. -/
 def isFraction (e : Expr) : Bool :=
@@ -157,8 +178,13 @@ partial def checkClosedForm (e : Expr) : M Unit := do
       unless (← args[major]?.bindM subject?).isSome do refuse "may match only on a variable"
       return ← (args.extract first args.size).forM checkClosedForm
     let isNamed := isFirstOrder info.type && (inLibrary name || (← isGiven name))
+    if (name == `Set.range || name == `Set.image) && args.size ≥ 2 && (args.extract 0 2).all (·.isConstOf `Real) then
+      refuseRange
+    let isSum := (← read).allowsSums && (name == `Finset.sum || name == `Finset.prod) && e.hasFVar
+    -- A branch that is applied to a term would hide that term from the branch's conditions.
+    if (name == ``ite || name == ``dite) && args.size > 5 && (← isProp e) then refuseName name
     unless valueNames.contains name || isFraction e || vocabulary != .values && arithmeticNames.contains name ||
-        vocabulary == .all && (isNamed || otherNames.contains name) do
+        vocabulary == .all && (isNamed || isSum || otherNames.contains name) do
       refuseName name
     checkArguments e
   | .fvar _ | .lit _ => e.getAppArgs.forM checkClosedForm
@@ -196,20 +222,24 @@ partial def checkImplicit (e : Expr) : M Unit := do
   | _ => checkClosedForm e
   modify (·.insert e)
 
-/-- Returns the variables that the condition ties to a quantified one. Tying one twice would state an equation. -/
-partial def checkCondition (e : Expr) : M (List Expr) := do
+/-- Returns the variables that the condition ties to others, each with the relation that ties it. Tying one twice,
+or two to each other, would state an equation. -/
+partial def checkCondition (e : Expr) : M (List (Expr × Expr)) := do
   let e ← unfoldHead e
   if e.isConstOf ``True || e.isConstOf ``False then return []
   let unsolved {α} : M α := do
     refuse <| if e.hasFVar then "must solve each of its conditions for a variable, as in `x = 2` or `n % 4 = 1`"
       else "must say `True` or `False`, and not give another proposition"
   unless e.hasFVar && (← read).vocabulary == .all do unsolved
-  let both (a b : List Expr) : M (List Expr) := if a.any b.contains then unsolved else pure (a ++ b)
-  let binder (name : Name) (domain body : Expr) : M (List Expr) :=
+  let both (a b : List (Expr × Expr)) : M (List (Expr × Expr)) :=
+    if a.any fun (x, p) => b.any fun (y, q) => x.occurs q && y.occurs p then unsolved else pure (a ++ b)
+  let binder (name : Name) (domain body : Expr) : M (List (Expr × Expr)) :=
     withLocalDeclD name domain fun x => do
       if ← isProp domain then return ← both (← checkCondition domain) (← checkCondition (body.instantiate1 x))
       checkImplicit domain
       let tied ← withReader (fun c => { c with quantified := c.quantified.push x }) (checkCondition (body.instantiate1 x))
+      if let (subject, _) :: rest := tied then
+        if domain.isConstOf `Real && rest.all (·.1 == subject) && (← inferType subject).isConstOf `Real then refuseRange
       return if (← read).quantified.isEmpty then [] else tied
   match e, e.getAppFn.constName?, e.getAppArgs with
   | .forallE name domain body _, _, _ | _, some ``Exists, #[_, .lam name domain body _] => binder name domain body
@@ -224,14 +254,17 @@ partial def checkCondition (e : Expr) : M (List Expr) := do
     let quantified := (← read).quantified
     let isQuantified (e : Expr) := e.hasAnyFVar (quantified.contains <| .fvar ·)
     let sides ← operands e
+    let isInequality := [``LT.lt, ``LE.le, ``GT.gt, ``GE.ge].contains name
     let solved ← sides.filterMapM fun side => do
-      let some subject ← subject? side | return none
+      let some subject ← subject? (if isInequality then unscaled side (sides.all (·.hasFVar)) else side) | return none
       let others := sides.erase side
       -- A quantified variable may be bounded, but not defined by a formula.
       let isFree (other : Expr) := if isQuantified subject then !other.hasFVar || other.isFVar else !subject.occurs other
       return if others.all isFree then some subject else none
     match solved.find? (!isQuantified ·) with
-    | some subject => return if isQuantified e then [subject] else []
+    | some subject =>
+      let isFormula := name == ``Eq && solved.size == 1 && sides.all (·.hasFVar)
+      return if isQuantified e || isFormula then [(subject, e)] else []
     | none => if solved.isEmpty then unsolved else return []
 
 end

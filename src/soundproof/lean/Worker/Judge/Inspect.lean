@@ -12,12 +12,6 @@ structure Inspection where
   axioms : Array String
   deriving ToJson
 
-/-- Whether `decl` holds a `sorry`, itself or in a helper that Lean made for it. -/
-partial def leftAsSorry (challenge : File) (decl : Declaration) : Bool :=
-  (constantsIn (partsOf decl).terms).any fun name =>
-    name == ``sorryAx || isGenerated name && name != nameOf decl &&
-      ((challenge.find? name).filter (!· matches .inductDecl ..)).any (leftAsSorry challenge)
-
 /-- Whether Lean made `name` for another declaration. An author too can call a theorem `P.proof_1`. -/
 def isHelper (challenge : File) (name : Name) : Bool :=
   isGenerated name && challenge.declarations.any fun decl =>
@@ -25,10 +19,16 @@ def isHelper (challenge : File) (name : Name) : Bool :=
     let isParent := (userName user).eraseMacroScopes.isPrefixOf (userName name).eraseMacroScopes
     user != name && (isParent || isGenerated user) && (constantsIn (partsOf decl).terms).contains name
 
-def holeShape (imports : Environment) (library : KernelEnv) (challenge : File) (hole : Name) : IO Answer.Shape :=
-  runMeta imports do
-    loadConstant library challenge hole
-    Answer.shapeOf (← getConstInfo hole).type
+open Answer in
+/-- Why no answer in `hole` could be told from a restated question, if that is so. -/
+def holeFault? (imports : Environment) (library : KernelEnv) (challenge : File) (holes : Array Name) (hole : Name) :
+    IO (Option String) :=
+  let check : Answer.M (Option String) := do
+    let template ← templateOf library challenge hole
+    let some value := (← getConstInfo hole).value? | return none
+    (← openParts template value).findSomeM? fun part => do needsConstraint? (← Meta.inferType part)
+  runMeta imports <| tryCatch ((check.run { holes, given := {}, attemptRoot := fileRoot 1 }).run' {})
+    fun error => some <$> error.toMessageData.toString
 
 def inspect (imports : Environment) (memo : AxiomMemo) (library : KernelEnv) (challenge : File) (rules : Rules) :
     JudgeM Inspection := do
@@ -66,9 +66,9 @@ def inspect (imports : Environment) (memo : AxiomMemo) (library : KernelEnv) (ch
     broken s!"`{userName (nameOf decl)}` holds a `sorry` that no attempt would have to fill; \
       finish it, list it in `definition_names`, or name the targets in `theorem_names`"
   for hole in rules.holes.filter (·.takesAnswer) do
-    let shape : Answer.Shape ← holeShape imports library challenge (names.getD hole.name.toName .anonymous)
-    if shape == .type then
-      broken s!"the value of `{hole.name}` holds a type, which can restate any question; \
+    let name := names.getD hole.name.toName .anonymous
+    if let some fault ← holeFault? imports library challenge (targets.filterMap (names[·]?)) name then
+      broken s!"the value of `{hole.name}` {fault}; \
         give it a constraint in `hole_constraints`, or `anything` there"
   let inContext := library.constants.map₂.foldl (init := #[]) fun found name _ => found.push (userName name)
   let isDeclared (name : Name) := names.contains name || (library.find? name).isSome || inContext.contains name
