@@ -1,6 +1,7 @@
 """A fixed sample of real provers' attempts on miniF2F, read from a folder that you give."""
 
 import argparse
+import re
 from collections import defaultdict
 from pathlib import Path
 from random import Random
@@ -10,6 +11,7 @@ from soundproof import Attempt, Engine, Task, load_tasks
 from soundproof.rows import read_rows
 
 SEED = 0
+_RUN_ON = re.compile(r"```|\n(?=theorem |lemma |example |#)")
 
 
 class Case(NamedTuple):
@@ -17,7 +19,7 @@ class Case(NamedTuple):
     attempt: Attempt
     """The completion as the model wrote it."""
     file: str
-    """The statement with that completion up to its first fence, which is what other checkers are given."""
+    """What other checkers get: the statement, and the completion up to a fence or a further theorem."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,5 +49,5 @@ def sample(args: argparse.Namespace) -> list[Case]:
             for prover, rows in sorted(groups[task.id].items()):
                 for row in Random(f"{SEED} {task.id} {prover}").sample(rows, args.per_prover):
                     attempt = Attempt(task_id=task.id, attempt_id=row["attempt_id"], proof=row["proof"])
-                    cases.append(Case(task, attempt, statement + row["proof"].partition("```")[0]))
+                    cases.append(Case(task, attempt, statement + _RUN_ON.split(row["proof"])[0]))
     return cases
