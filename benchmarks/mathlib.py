@@ -26,8 +26,15 @@ from soundproof.text.lean import split_header
 
 SLICES = 3
 OURS, HUGE = "Soundproof", "Soundproof, huge pages"
-REPL, NATIVE_REPL, FLOOR = "warm REPL", "REPL, compiled tactics", "elaboration alone"
-CHECKERS = {"huge": HUGE, "repl": REPL, "native-repl": NATIVE_REPL, "floor": FLOOR}
+REPL, NATIVE_REPL, FLOOR = "warm REPL", "REPL, native tactics too", "elaboration alone"
+MIMALLOC_REPL = "REPL with mimalloc"
+CHECKERS = {
+    "huge": HUGE,
+    "repl": REPL,
+    "mimalloc-repl": MIMALLOC_REPL,
+    "native-repl": NATIVE_REPL,
+    "floor": FLOOR,
+}
 _WARM_UP = "theorem warm (a b : ℝ) (h : a < b) : a - 1 < b := by\n  "
 
 
@@ -107,6 +114,7 @@ def main() -> None:
     minif2f.add_arguments(parser)
     parser.add_argument("--workers", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--repl", type=Path, help="the REPL's executable")
+    parser.add_argument("--mimalloc", type=Path, help="libmimalloc.so, the allocator of official toolchains")
     parser.add_argument("--comparator", type=Path, nargs=3, metavar=("COMPARATOR", "LEAN4EXPORT", "LANDRUN"))
     parser.add_argument("--only", nargs="*", choices=CHECKERS, default=CHECKERS, help="the other checkers")
     args = parser.parse_args()
@@ -122,9 +130,11 @@ def main() -> None:
             checkers[FLOOR] = timed(lambda case: floor.compiles(case.file))
         if HUGE in wanted:
             checkers[HUGE] = soundproof(held, everything, args, huge_pages=True)
-        for name, library in (REPL, None), (NATIVE_REPL, tactics):
-            if args.repl and name in wanted:
-                repl = WarmRepl(project, args.repl.resolve(), args.workers, headers, args.timeout, library)
+        preloaded = {REPL: [], MIMALLOC_REPL: [args.mimalloc], NATIVE_REPL: [args.mimalloc, tactics]}
+        for name, libraries in preloaded.items():
+            if args.repl and name in wanted and (args.mimalloc or name != MIMALLOC_REPL):
+                preload = [each.resolve() for each in libraries if each]
+                repl = WarmRepl(project, args.repl.resolve(), args.workers, headers, args.timeout, preload)
                 held.callback(repl.close)
                 checkers[name] = lambda case, repl=repl: Result(*repl.timed_check(case.file))
         results = race(checkers, cases, args.workers)

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from soundproof import Attempt, Task
@@ -46,7 +47,7 @@ class FreshLean:
 class WarmRepl:
     """The community REPL: for each worker, one process for each header, which it imports once.
 
-    A process that passes `timeout` is replaced. With `tactics`, it runs our compiled tactics.
+    A process that passes `timeout` is replaced. It loads the shared libraries `preload` first.
     """
 
     def __init__(
@@ -56,10 +57,10 @@ class WarmRepl:
         workers: int,
         headers: set[Header],
         timeout: float = 3600,
-        tactics: Path | None = None,
+        preload: Sequence[Path] = (),
     ) -> None:
         self._program, self._timeout = program, timeout
-        self._environment = environment(project) | ({"LD_PRELOAD": str(tactics)} if tactics else {})
+        self._environment = environment(project) | {"LD_PRELOAD": ":".join(map(str, preload))}
         self._all: list[subprocess.Popen[str]] = []
         self._idle: queue.SimpleQueue[dict[Header, subprocess.Popen[str]]] = queue.SimpleQueue()
         for _ in range(workers):

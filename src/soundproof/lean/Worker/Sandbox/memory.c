@@ -27,7 +27,7 @@ static size_t round_up(size_t n, size_t unit) { return (n + unit - 1) & -unit; }
 static char *reserve(size_t size) {
   long start = SYSCALL(mmap, 0, size + HUGE_PAGE, READ_WRITE, PRIVATE_UNRESERVED, -1, 0);
   if (start == -1) return NULL;
-  SYSCALL(madvise, start, size + HUGE_PAGE, MADV_HUGEPAGE);
+  if (wants_huge_pages()) SYSCALL(madvise, start, size + HUGE_PAGE, MADV_HUGEPAGE);
   return (char *)round_up(start, HUGE_PAGE);
 }
 
@@ -47,11 +47,18 @@ static void copy_code(void) {
 
 /* This Lean brings an allocator of its own, whose arenas get huge pages from `mmap` below. */
 static void start_arena(void) {}
-void forget_free_memory(void) {}
+
+__attribute__((weak)) void *new_heap(void) __asm__("mi_heap_new");
+__attribute__((weak)) void *set_default_heap(void *heap) __asm__("mi_heap_set_default");
+
+void forget_free_memory(void) {
+  void *heap = new_heap && set_default_heap ? new_heap() : NULL;
+  if (heap) set_default_heap(heap);
+}
 
 #else
 
-/* This Lean takes every object from `malloc`. Small ones come from an arena of huge pages instead:
+/* This Lean takes every object from `malloc`. Small ones come from an arena instead:
  * each block of it holds objects of one size, and each thread keeps a free list for each size. */
 enum { GRAIN = 16, SIZES = 65, BLOCK = 1 << 14 };
 #define ARENA ((size_t)1 << 36)
@@ -153,11 +160,11 @@ static void map_pack(const char *path) {
 
 void lay_out_memory(void) {
   if (getenv("SOUNDPROOF_PACK")) map_pack(getenv("SOUNDPROOF_PACK"));
+  start_arena();
   if (!wants_huge_pages()) {
     SYSCALL(prctl, PR_SET_THP_DISABLE, 1);
     return;
   }
   SYSCALL(madvise, PACK, pack_size, MADV_HUGEPAGE);
   copy_code();
-  start_arena();
 }
