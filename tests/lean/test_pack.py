@@ -10,7 +10,7 @@ import pytest
 
 from soundproof import Engine, Limits
 from soundproof.lean import pack
-from soundproof.lean.parent import Layout, Parent
+from soundproof.lean.parent import Parent, Speedups
 from soundproof.lean.project import load_project
 from soundproof.lean.report import compile_text
 from soundproof.lean.sandbox import Confinement
@@ -83,7 +83,7 @@ def test_a_rebuild_replaces_the_pack(small):
     second = pack.packed(rig.worker(), small, "Tiny", "another", bool)
     assert not first.exists()
     header = Header(prelude=True, imports=(Import(("Tiny",)),))
-    with closing(Parent.start(rig.worker(), small, header, bool, Layout(pack=second))) as parent:
+    with closing(Parent.start(rig.worker(), small, header, bool, Speedups(pack=second))) as parent:
         assert {file.name for file in mapped(parent)} == {"pack"}
     # The modules of `Init` that the pack lacks are found through links.
     assert (second / "modules/Init/Core.olean").resolve() == small.find_module(("Init", "Core")).resolve()

@@ -12,7 +12,7 @@ def warm(project: options.Project = None) -> None:
     from soundproof.lean.starter import Starter
 
     loaded = load_project(project)
-    layout = Starter(worker_program(loaded.toolchain), loaded, huge_pages=False).fill_cache()
+    speedups = Starter(worker_program(loaded.toolchain), loaded, huge_pages=False).fill_cache()
     say(f"The cache at {cache_location()} is ready.")
-    say(f"Packed library: {layout.pack or 'none'}")
-    say(f"Native tactics: {layout.tactics or 'none'}")
+    say(f"Packed library: {speedups.pack or 'none'}")
+    say(f"Native tactics: {speedups.tactics or 'none'}")

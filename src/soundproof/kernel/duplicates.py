@@ -88,5 +88,5 @@ def _moved(verdict: Verdict, attempt: Attempt, lines: dict[int, int]) -> Verdict
         message = _PLACE.sub(lambda place: f"line {lines[int(place[1])]}", verdict.message)
     except KeyError:
         return None
-    copy = {"task_id": attempt.task_id, "attempt_id": attempt.attempt_id, "cached": True, "timings": {}}
-    return verdict.model_copy(update=copy | {"diagnostics": diagnostics, "message": message})
+    moved = {"task_id": attempt.task_id, "attempt_id": attempt.attempt_id, "diagnostics": diagnostics}
+    return verdict.model_copy(update={**moved, "message": message, "cached": True, "timings": {}})

@@ -230,7 +230,10 @@ class Trial:
         if start == challenge.start and primed != start and primed not in self.pool.unprimable:
             try:
                 return leases.enter_context(self.pool.lease(primed, challenge.limits, self.cancelled))
-            except (ImportFailed, CompileFailed, OverLimit, Died):
+            except (ImportFailed, CompileFailed, OverLimit, Died) as error:
+                # Without its index a right proof could run out of time, so a kill must not cost it that.
+                if isinstance(error, Died) and error.killed:
+                    raise
                 if primed.indexes:
                     self.pool.unprimable.add(primed)
         return self.lease(leases, challenge, start, header)

@@ -28,7 +28,7 @@ class ImportFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Speedups:
     """What makes a parent's children faster. Lean computes the same terms with or without it."""
 
     pack: Path | None = None
@@ -57,16 +57,16 @@ class Parent:
         project: Project,
         header: Header,
         cancelled: Cancelled,
-        layout: Layout | None = None,
+        speedups: Speedups | None = None,
         limits: Limits | None = None,
     ) -> "Parent":
         """Imports `header` within `limits`. Raises `ImportFailed` or `Died`."""
-        layout, environment, search_path = layout or Layout(), dict(_ENVIRONMENT), project.search_path
-        if layout.huge_pages:
+        speedups, environment, search_path = speedups or Speedups(), dict(_ENVIRONMENT), project.search_path
+        if speedups.huge_pages:
             environment["SOUNDPROOF_HUGE_PAGES"] = "1"
-        if layout.pack:
-            environment["SOUNDPROOF_PACK"] = str(layout.pack / "pack")
-            search_path = (layout.pack / "modules", *search_path)
+        if speedups.pack:
+            environment["SOUNDPROOF_PACK"] = str(speedups.pack / "pack")
+            search_path = (speedups.pack / "modules", *search_path)
         with ExitStack() as theirs, ExitStack() as ours:
             channel, output, their_channel, their_output = connections(ours, theirs)
             started = _launch(program, environment, their_channel, their_output)
@@ -87,7 +87,7 @@ class Parent:
                 "header": spell_header(header),
                 "options": options,
             }
-            process.send({**setup, "library": layout.tactics and str(layout.tactics)})
+            process.send({**setup, "library": speedups.tactics and str(speedups.tactics)})
             reply = json.loads(process.receive())
             if "error" in reply:
                 raise ImportFailed(reply["error"])

@@ -1,4 +1,4 @@
-"""Starts warm parents in the fastest layout that works: a packed library and native tactics."""
+"""Starts warm parents with the speedups that work: a packed library and native tactics."""
 
 import hashlib
 import logging
@@ -14,7 +14,7 @@ from typing import TypeVar
 from soundproof.core.errors import InputError, SetupError
 from soundproof.core.task import Limits
 from soundproof.lean import native, pack
-from soundproof.lean.parent import ImportFailed, Layout, Parent
+from soundproof.lean.parent import ImportFailed, Parent, Speedups
 from soundproof.lean.process import Cancelled, Died
 from soundproof.lean.project import Project
 from soundproof.lean.usage import OverLimit, is_shortage
@@ -65,33 +65,33 @@ class Starter:
             return self._start(header, "Mathlib", cancelled)
         return parent
 
-    def fill_cache(self) -> Layout:
+    def fill_cache(self) -> Speedups:
         """Makes now what the first attempt under `import Mathlib`, or under no import, would wait for."""
         library = "Mathlib" if self._project.find_module(("Mathlib",)) else "Init"
-        return self._layout(library, self._state(), lambda: False)
+        return self._speedups(library, self._state(), lambda: False)
 
     def compile_tactics(self) -> Path | None:
         """As `fill_cache`, for the native tactics alone."""
-        return self._layout(None, self._state(), lambda: False).tactics
+        return self._speedups(None, self._state(), lambda: False).tactics
 
     @property
-    def _plain(self) -> Layout:
-        return Layout(huge_pages=self._huge_pages)
+    def _plain(self) -> Speedups:
+        return Speedups(huge_pages=self._huge_pages)
 
-    def _layout(self, library: str | None, state: dict[Path, str], cancelled: Cancelled) -> Layout:
+    def _speedups(self, library: str | None, state: dict[Path, str], cancelled: Cancelled) -> Speedups:
         """`state` is empty for a header that needs only the toolchain."""
-        project, layout = self._project, self._plain
+        project, speedups = self._project, self._plain
         if library and (olean := project.find_module((library,))):
             # Rebuilding the project's own modules does not outdate the pack of a dependency.
             own = None if olean.parent == project.own else project.own
             built = "".join(each for folder, each in state.items() if folder != own)
             make = partial(pack.packed, self._program, project, library, built, cancelled)
-            layout = replace(layout, pack=self._unless_it_fails(_UNPACKED, make))
+            speedups = replace(speedups, pack=self._unless_it_fails(_UNPACKED, make))
         if state:
             built, even_few = "".join(state.values()), self._native == "1"
             make = partial(native.tactics, self._program, project, built, even_few, cancelled)
-            layout = replace(layout, tactics=self._unless_it_fails(_INTERPRETED, make))
-        return layout
+            speedups = replace(speedups, tactics=self._unless_it_fails(_INTERPRETED, make))
+        return speedups
 
     def _start(self, header: Header, library: str | None, cancelled: Cancelled) -> Parent:
         oleans = [self._project.find_module(each.name) for each in header.imports]
@@ -99,24 +99,24 @@ class Starter:
         from_packages = any(each and not each.is_relative_to(core) for each in oleans)
         while True:
             state = self._state() if from_packages else {}
-            parent = self._start_in(self._layout(library, state, cancelled), header, cancelled)
+            parent = self._start_in(self._speedups(library, state, cancelled), header, cancelled)
             if not state or state == self._state():
                 return parent
             parent.close()  # A `lake build` ran meanwhile.
 
-    def _start_in(self, layout: Layout, header: Header, cancelled: Cancelled) -> Parent:
-        """Falls back on a plainer layout. Only a plain one may say that the header is at fault."""
+    def _start_in(self, speedups: Speedups, header: Header, cancelled: Cancelled) -> Parent:
+        """Falls back on fewer speedups. Only a plain parent may say that the header is at fault."""
         start = partial(Parent.start, self._program, self._project, header, cancelled)
-        if layout == self._plain:
-            return start(layout)
+        if speedups == self._plain:
+            return start(speedups)
         try:
-            return start(layout, _LOADING)
+            return start(speedups, _LOADING)
         except (ImportFailed, Died, OverLimit) as error:
             if isinstance(error, Died) and error.killed:
                 raise
-            plainer = replace(layout, pack=None) if layout.pack else replace(layout, tactics=None)
+            plainer = replace(speedups, pack=None) if speedups.pack else replace(speedups, tactics=None)
             parent = self._start_in(plainer, header, cancelled)
-            if not layout.pack:
+            if not speedups.pack:
                 self._give_up(_INTERPRETED, f"their native code does not load: {error}")
             return parent
 

@@ -1,6 +1,6 @@
 """Tasks in core Lean that ship with the package, each with three valid proofs and a wrong one.
 
-Each topic is a file `lean/TOPIC.toml` of `[[task]]` tables; `_Entry` describes their keys.
+Each topic is a file `lean/TOPIC.toml` of `[[task]]` tables; `_LeanEntry` describes their keys.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from soundproof.starter.topics import Entry
 __all__ = ["cheating_attempts", "tasks", "valid_attempts", "wrong_attempts"]
 
 
-class _Entry(Entry):
+class _LeanEntry(Entry):
     theorem_names: tuple[str, ...] = ()
     hole_constraints: dict[str, HoleConstraint] = Field(default_factory=dict)
     preamble: str = ""
@@ -34,8 +34,8 @@ class _Entry(Entry):
         return Attempt(task_id=self.id, attempt_id=f"{self.id}/{label}", proof=self.whole_file(body))
 
 
-def _entries() -> Iterator[_Entry]:
-    return _Entry.read("lean")
+def _entries() -> Iterator[_LeanEntry]:
+    return _LeanEntry.read("lean")
 
 
 def tasks() -> list[Task]:

@@ -2,7 +2,7 @@
 
 The wording, rubrics and scores are model-labelled: they check a judge's wiring and catch gross faults,
 but say nothing of its agreement with human graders. Each topic is a file `prose/TOPIC.toml` of `[[task]]`
-tables; `_Entry` describes their keys.
+tables; `_ProseEntry` describes their keys.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class GradedProof(_Sample):
     attempt_id: str
 
 
-class _Entry(Entry):
+class _ProseEntry(Entry):
     problem: str
     answer: str
     """The final answer or claim in one line, with no argument. Every rubric gives it 0."""
@@ -40,8 +40,8 @@ class _Entry(Entry):
     sample: tuple[_Sample, ...]
 
 
-def _entries() -> Iterator[_Entry]:
-    return _Entry.read("prose")
+def _entries() -> Iterator[_ProseEntry]:
+    return _ProseEntry.read("prose")
 
 
 def tasks() -> list[Task]:
