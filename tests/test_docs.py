@@ -43,3 +43,21 @@ def test_the_python_example_runs():
     names = {}
     exec(snippets("python.md")[0], names)
     assert names["good"].status == "accepted"
+
+
+def listed_files(table):
+    """The paths in the rows of a table whose last two columns are a folder and its files."""
+    rows = re.findall(r"\| `([^`]+)` \| (`.*`) \|$", table, re.MULTILINE)
+    source = ROOT / "src" / "soundproof"
+    return [source / folder / name for folder, names in rows for name in re.findall(r"`([^`]+)`", names)]
+
+
+def test_the_files_that_an_accept_depends_on_exist_and_are_counted():
+    section = (DOCS / "trust.md").read_text().split("## What an accept depends on")[1].split("\n## ")[0]
+    always, optional = map(listed_files, section.split("| Feature |"))
+    assert optional
+    assert [path for path in always + optional if not path.exists()] == []
+    files, lines = re.search(r"these (\d+) files, which hold about ([\d,]+) lines", section).groups()
+    assert len(set(always)) == len(always) == int(files)
+    counted = sum(len(path.read_text().splitlines()) for path in always)
+    assert int(lines.replace(",", "")) == pytest.approx(counted, rel=0.05)
