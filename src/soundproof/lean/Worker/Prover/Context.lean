@@ -53,7 +53,7 @@ partial def run (input : Parser.InputContext) (built : Bool) (state : Command.St
   let plain (command : Syntax) := withLogging (Command.elabCommandTopLevel command)
   let action := Frontend.runCommandElabM <| if built && isTheorem command then
     Command.withScope (fun scope => { scope with opts := debug.skipKernelTC.set scope.opts true }) do
-      plain (← if theoremsAreOpaque then withoutProof command else pure command)
+      plain (← (if theoremsAreOpaque then withoutProof command else pure command))
   else plain command
   let (_, _, after) ← IO.FS.withIsolatedStreams <|
     action.run { inputCtx := input } |>.run { commandState := state, parserState := next, cmdPos := parser.pos }
@@ -86,7 +86,7 @@ unsafe def compile (imports : Environment) (state : Command.State) (last : Optio
     if report.failure.isSome then return .empty
     let (base, env) := (kernelEnv imports, kernelEnv after.env)
     let added := addedNames base env
-    return (← encode base (← if built then withAxioms env added else pure env) added).1
+    return (← encode base (← (if built then withAxioms env added else pure env)) added).1
   match ← handOver.toBaseIO with
   | .ok bytes => sendJson report; send bytes
   | .error error =>

@@ -189,7 +189,7 @@ def Search.byFact (search : Search) (goal : Goal) : MetaM (Option Expr) :=
 prove it. -/
 def Search.isTrivial (search : Search) (goal : Goal) : MetaM Bool := do
   let isGiven (e : Expr) : MetaM Bool := do
-    let (written, comparison) := (← asWritten e, ← if search.reworded then comparisonOf e else pure none)
+    let (written, comparison) := (← asWritten e, ← (if search.reworded then comparisonOf e else pure none))
     goal.given.anyM fun (_, other) => do
       if (← asWritten other) == written then return true
       let some comparison := comparison | return false

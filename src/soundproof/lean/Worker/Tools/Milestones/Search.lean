@@ -136,7 +136,7 @@ def proveBy (method : Search → Expr → MetaM (Option Expr)) (unfolded : MetaM
       let levels ← mkFreshLevelMVars fact.levelParams.length
       let type := if reworded then fact.unfolded else fact.type
       return (mkConst fact.name levels, type.instantiateLevelParams fact.levelParams levels)
-    method { facts := facts.map instantiated, reworded } (← if reworded then unfolded else pure goal)
+    method { facts := facts.map instantiated, reworded } (← (if reworded then unfolded else pure goal))
   -- A universe that nothing fixes may be any.
   found.mapM fun proof => return (← instantiateMVars proof).replaceLevel fun level => if level.isMVar then some .zero else none
 

@@ -98,7 +98,7 @@ def takesControl (attr name : Name) (arguments : Syntax) : AttrM Bool := do
   if [`implemented_by, `extern, `export, `csimp, `init].contains attr then return true
   if attr == `macro then
     let kind ← macroAttribute.defn.evalKey false arguments
-    let isTactic := (Parser.getParserCategory? env `tactic).any (·.kinds.contains kind)
+    let isTactic := ((Parser.parserExtension.getState env).categories.find? `tactic).any (·.kinds.contains kind)
     unless isOwn env kind || isTactic do return true
   let some info@(.defnInfo _) := env.find? name | return (env.find? name).any (· matches .opaqueInfo _)
   return attr != `instance && (info.isUnsafe || ((involvesIO env info.type).run {}).1)
