@@ -7,6 +7,7 @@ import sys
 import tomllib
 from importlib.metadata import version as version_of
 
+import lean_rig as rig
 import pyarrow.parquet as pq
 import pytest
 from typer.testing import CliRunner
@@ -14,7 +15,8 @@ from typer.testing import CliRunner
 from soundproof import HarborSettings, InputError, Judge, Task, export_harbor, load_tasks, write_values
 from soundproof.cli import app
 from soundproof.lean.build import SOURCES
-from soundproof.lean.install import MANAGED_VERSION
+from soundproof.lean.install import MANAGED_COMMIT, MANAGED_VERSION
+from soundproof.lean.tools import run_tool
 from soundproof.tasks.harbor.manifest import safe_name
 
 CHALLENGE = "theorem goal : True := sorry\n"
@@ -93,11 +95,11 @@ MATHLIB = {"name": "mathlib", "type": "git"}
 @pytest.mark.parametrize(
     ("version", "commit", "packages", "official"),
     [
-        (MANAGED_VERSION, "", [], None),
+        (MANAGED_VERSION, MANAGED_COMMIT, [], None),
         (MANAGED_VERSION, "c0" * 20, [], MANAGED_VERSION),
         (MANAGED_VERSION, None, [], MANAGED_VERSION),
-        (MANAGED_VERSION, "", [MATHLIB], MANAGED_VERSION),
-        ("4.19.0", "", [], "4.19.0"),
+        (MANAGED_VERSION, MANAGED_COMMIT, [MATHLIB], MANAGED_VERSION),
+        ("4.19.0", MANAGED_COMMIT, [], "4.19.0"),
         (None, "c0" * 20, [], "4.34.1"),
         (None, None, [], None),
     ],
@@ -110,9 +112,19 @@ def test_the_image_has_the_lean_that_built_the_libraries(tmp_path, version, comm
     assert 'RUN ["soundproof", "warm", "--project", "/opt/project"]' in steps
 
 
+def test_what_the_managed_lean_really_built_gets_the_managed_lean(tmp_path):
+    toolchain, project = rig.project().toolchain, lake_project(tmp_path / "p", MANAGED_VERSION)
+    (project / "P.lean").write_text("def one := 1\n")
+    command = [toolchain.lean, "P.lean", "-o", ".lake/build/lib/lean/P.olean"]
+    assert run_tool(command, cwd=project, env=toolchain.environment()).returncode == 0
+    export_harbor([lean()], tmp_path / "out", project=project)
+    from_conda = (toolchain.prefix / "conda-meta").is_dir() and toolchain.version == MANAGED_VERSION
+    assert ("install_lean" in (tmp_path / "out/image/Dockerfile").read_text()) is from_conda
+
+
 def test_a_dependency_beside_the_project_keeps_its_place(tmp_path):
     beside = {"name": "mathlib", "type": "path", "dir": "../mathlib"}
-    lake_project(tmp_path / "mathlib", MANAGED_VERSION, "")
+    lake_project(tmp_path / "mathlib", MANAGED_VERSION, MANAGED_COMMIT)
     project = lake_project(tmp_path / "p", MANAGED_VERSION, None, [beside])
     export_harbor([lean()], tmp_path / "out", project=project)
     assert {"mathlib/lakefile.toml", "root/lakefile.toml"} < set(files(tmp_path / "out/image/project"))

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from rattler import RepoDataRecord
 
 MANAGED_VERSION = "4.33.0"
+# What conda-forge's build writes in each `.olean`. The official build of that version has another hash.
+MANAGED_COMMIT = "5da8a13c67369827303c441170d2f4051339df4c"
 # A channel's index gives only compressed sizes. These packages take 4.1 GB unpacked for 776 MB fetched.
 _UNPACKED_PER_BYTE = 5.3
 _QUIET_SECONDS = 3.0

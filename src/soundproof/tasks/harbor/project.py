@@ -12,7 +12,7 @@ from pathlib import Path
 
 from soundproof.core.errors import InputError
 from soundproof.core.task import Task
-from soundproof.lean.install import MANAGED_VERSION
+from soundproof.lean.install import MANAGED_COMMIT, MANAGED_VERSION
 from soundproof.lean.project import olean_stamp
 from soundproof.rows import read_text
 from soundproof.tasks.reference import closure, module_file, read_lean
@@ -116,18 +116,18 @@ def _read_configuration(root: Path, found: ImageProject) -> None:
 def _elan_toolchain(root: Path, packages: list[Path], *, mathlib_cache: bool) -> str | None:
     """The official toolchain, unless conda-forge's Lean built the libraries and Mathlib's cache is not used.
 
-    Lake rebuilds whatever another build of Lean has compiled, even one of the same version. Only official
-    builds write their commit in an `.olean`.
+    Lake rebuilds whatever another build of Lean has compiled, even one of the same version. The commit
+    hash in an `.olean` tells the builds apart.
     """
     file = root / "lean-toolchain"
     named = next(iter(read_text(file).split()), None) if file.is_file() else None
     oleans = (olean for package in packages for olean in package.glob(".lake/build/lib/**/*.olean"))
     version, commit = next(map(olean_stamp, oleans), ("", ""))
     if not named:
-        return f"leanprover/lean4:v{version}" if version and commit else None
+        return f"leanprover/lean4:v{version}" if version and commit != MANAGED_COMMIT else None
     if not re.fullmatch(r"\w[\w./:+-]*", named, re.ASCII):
         raise InputError(f"{file} must name a toolchain, such as leanprover/lean4:v{MANAGED_VERSION}")
-    from_conda = version and not commit and re.split("[:v]", named)[-1] == MANAGED_VERSION
+    from_conda = commit == MANAGED_COMMIT and re.split("[:v]", named)[-1] == MANAGED_VERSION
     return None if from_conda and not mathlib_cache else named
 
 
