@@ -164,8 +164,9 @@ class Build:
             self._cached(stem, ["o"], [file, *self._headers], command)
         else:
             imported = sorted(each for each in self.closure(file) if each.endswith(".lean"))
-            lean = self._toolchain.lean, *self._lean_flags, file, "-o", f"{stem}.olean", "-c", f"{stem}.c"
-            self._cached(stem, _LEAN_OUTPUTS, [file, *imported], lean)
+            arguments = *self._lean_flags, file, "-o", f"{stem}.olean", "-c", f"{stem}.c"
+            lean: list[str | Path] = [self._toolchain.lean, *arguments]
+            self._cached(stem, _LEAN_OUTPUTS, [file, *imported], tuple(lean))
 
     def _cached(
         self, stem: str, ends: Sequence[str], inputs: Sequence[str], command: Sequence[str | Path]
