@@ -41,14 +41,14 @@ class Provers:
 
     def __init__(self, monkeypatch):
         self.texts, self.started = [], threading.Event()
-        real = trial.compile_text
+        real = trial.send_attempt
 
-        def noting(process, role, text, *rest):
+        def noting(process, text, *rest, **options):
             self.texts.append(text)
             self.started.set()
-            return real(process, role, text, *rest)
+            return real(process, text, *rest, **options)
 
-        monkeypatch.setattr(trial, "compile_text", noting)
+        monkeypatch.setattr(trial, "send_attempt", noting)
 
 
 @pytest.fixture

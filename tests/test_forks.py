@@ -116,7 +116,8 @@ from soundproof import Engine
 
 engine = Engine([rig.task()], workers=1)
 rig.grade(engine)
-workers = [pid for pid in rig.descendants(os.getpid()) if rig.is_running(pid)]
+warm = rig.warm_of(engine)
+workers = [process.pid for process in (warm.parent.process, *warm.judges)]
 if not (child := os.fork()):
     sys.exit()  # It runs every exit hook and finalizer.
 os.waitpid(child, 0)

@@ -221,7 +221,10 @@ class Engine(Grader):
         if not self._backends.allows_lean:
             raise InputError("snippets need Lean, which does not run for prose tasks or the validity grader")
         lean = self._backends.lean.get()
-        work = lean.submit_snippet(source, timeout, strict, cancelled, guest=bool(self.tasks))
+        from soundproof.kernel.snippet.transcript import ServedTasks
+
+        served = ServedTasks(bool(self.tasks), self._backends.forbidden_imports)
+        work = lean.submit_snippet(source, timeout, strict, cancelled, served=served)
         work.add_done_callback(lambda _: self)  # An engine that nothing refers to is closed.
         return work
 

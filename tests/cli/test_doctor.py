@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import lean_rig as rig
 import pytest
@@ -8,7 +9,9 @@ from typer.testing import CliRunner
 
 from soundproof.cli import app
 from soundproof.core.errors import SetupError
+from soundproof.core.reason import Reason
 from soundproof.kernel import conformance, trial
+from soundproof.kernel.outcome import Failed, Proved
 from soundproof.lean import advisories, build, landlock, sandbox, toolchain
 from soundproof.lean.advisories import Advisory
 from soundproof.lean.install import MANAGED_VERSION
@@ -73,9 +76,11 @@ def test_modes_are_really_tried(monkeypatch):
     assert "--sandbox user" in report["grading"]["advice"]
 
 
-@pytest.mark.parametrize("reason", [None, "kernel_rejected"], ids=["accepts all", "rejects all"])
-def test_a_grader_that_gives_wrong_verdicts_fails(monkeypatch, reason):
-    monkeypatch.setattr(trial.Trial, "run", lambda *_: trial.Outcome(reason))
+@pytest.mark.parametrize(
+    "outcome", [Proved(Mock()), Failed(Reason.KERNEL_REJECTED, "")], ids=["accepts all", "rejects all"]
+)
+def test_a_grader_that_gives_wrong_verdicts_fails(monkeypatch, outcome):
+    monkeypatch.setattr(trial.Trial, "run", lambda *_: outcome)
     assert "the test proof" in findings(3)["grading"]["detail"]
 
 

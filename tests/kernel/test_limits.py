@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import lean_rig as rig
 import pytest
@@ -183,10 +184,13 @@ def test_a_starved_process_is_charged_only_for_what_it_ran(monkeypatch):
         try:
             busy.stdout.readline()
             meter = usage.Meter(busy.pid, Limits(timeout=10), None, 0)
-            for _ in range(1000):
+            waited = Mock(return_value=1200)
+            monkeypatch.setattr(usage.Meter, "_waited_for_a_cpu", waited)
+            for _ in range(1200):
                 now += 1
                 meter.check(working=True)
-            now += 200
+            # One that was awake at each sample, but neither ran nor waited for a CPU, has hidden its sleep.
+            waited.return_value = 0
             with pytest.raises(usage.OverLimit, match="did not finish in 1100 s"):
                 meter.check(working=True)
         finally:

@@ -18,7 +18,7 @@ from lean_rig import assert_accepted, assert_rejected, grade, running
 
 from soundproof import Engine, Limits
 from soundproof.core.errors import SoundproofError
-from soundproof.kernel.challenge import Challenge
+from soundproof.kernel import judge as judging
 from soundproof.lean import runner
 from soundproof.lean.parent import Parent
 from soundproof.lean.process import Died
@@ -82,7 +82,7 @@ def test_the_tries_that_each_death_earns(monkeypatch, mode, death, memory_kills,
 
 
 @pytest.mark.parametrize(
-    ("number", "times", "reward"), [(signal.SIGKILL, 7, 1), (signal.SIGTERM, 3, 1), (signal.SIGINT, 8, None)]
+    ("number", "times", "reward"), [(signal.SIGKILL, 7, 1), (signal.SIGTERM, 3, 1), (signal.SIGUSR1, 8, None)]
 )
 def test_a_prover_killed_again_and_again_never_gets_0(engine, monkeypatch, number, times, reward):
     monkeypatch.setattr(runner, "memory_kills", lambda: 0)
@@ -196,15 +196,15 @@ def test_ending_its_prover_earns_an_attempt_0(engine, task_id):
 
 
 def test_a_kill_of_the_known_good_proof_turns_no_0_into_a_null(engine, monkeypatch):
-    ask, killed = Challenge.ask, []
+    ask, killed = judging._ask, []
 
-    def killing(self, judge, action, *more):
+    def killing(judge, action, *more):
         # The attempt itself never reaches a judge.
         if action == "decide" and not killed:
             killed.append(kill(judge.pid))
-        return ask(self, judge, action, *more)
+        return ask(judge, action, *more)
 
-    monkeypatch.setattr(Challenge, "ask", killing)
+    monkeypatch.setattr(judging, "_ask", killing)
     assert_rejected(grade(engine, running("IO.Process.exit 0")), "aborted")
     assert killed
 
@@ -218,14 +218,14 @@ def test_killing_its_prover_without_a_sandbox_earns_an_attempt_0():
 
 
 def crash_judges(monkeypatch, when):
-    ask = Challenge.ask
+    ask = judging._ask
 
-    def crashing(self, judge, action, hand_over=EMPTY_HAND_OVER, *more):
+    def crashing(judge, action, question, hand_over=EMPTY_HAND_OVER, *more):
         if action == "decide" and when(hand_over):
             kill(judge.pid, signal.SIGABRT)
-        return ask(self, judge, action, hand_over, *more)
+        return ask(judge, action, question, hand_over, *more)
 
-    monkeypatch.setattr(Challenge, "ask", crashing)
+    monkeypatch.setattr(judging, "_ask", crashing)
 
 
 def test_crashing_the_judge_earns_an_attempt_0(engine, monkeypatch):
@@ -305,7 +305,7 @@ def test_nothing_piles_up(engine):
     kinds += [(running('IO.FS.writeFile "litter" ""\nIO.Process.exit 0'), "aborted")]
 
     def run(rounds):
-        attempts = [rig.attempt(f"{proof} -- {i}") for i, (proof, _) in enumerate(kinds * rounds)]
+        attempts = [rig.attempt(f"def spare{i} := 0\n{proof}") for i, (proof, _) in enumerate(kinds * rounds)]
         assert [each.reason for each in engine.grade_many(attempts)] == [r for _, r in kinds] * rounds
         return census()
 

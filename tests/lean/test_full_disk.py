@@ -120,7 +120,7 @@ def test_an_engine_does_not_start_on_a_full_disk(disk):
 
 def test_grade_stops_when_scratch_space_fills_and_resumes(engine, disk, tmp_path):
     write_values(tasks := tmp_path / "tasks.jsonl", TASKS)
-    rows = [{"task_id": "t", "proof": f"{rig.PROOF} -- {number}"} for number in range(12)]
+    rows = [{"task_id": "t", "proof": f"(fun x{n} => x{n}) trivial"} for n in range(12)]
     given = engine, read_tasks(tasks), write_jsonl(tmp_path / "attempts.jsonl", rows), tmp_path / "out.jsonl"
 
     class Fills(Observer):

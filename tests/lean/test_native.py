@@ -97,10 +97,8 @@ def test_by_default_the_first_attempt_is_native_already(root, monkeypatch):
     with Grading(root) as grade:
         assert gauge(grade)[0] == "native"
         # The library is the project's, so an attempt's own imports do not change how its tactics run.
-        assert (
-            "|native|"
-            in grade("theorem goal : True := sorry", "import Gauge\nexample : True := by gauge").message
-        )
+        added = "import Gauge\ntheorem goal : True := by gauge"
+        assert "|native|" in grade("theorem goal : True := sorry", added, allowed_imports=["Gauge"]).message
 
 
 def test_a_filled_cache_serves_a_copy_of_the_project_elsewhere(root, cache, tmp_path, monkeypatch, capsys):

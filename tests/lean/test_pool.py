@@ -66,9 +66,9 @@ def test_attempts_own_headers_never_evict_a_tasks_parent(starts, running_now):
 
 def test_attempts_that_take_turns_at_adding_imports_load_each_header_once(starts):
     with Engine([under("Init.Coe")]) as engine:
-        for module in ("Init.Tactics", "Init.SizeOf", "Init.Core", "Init.Notation") * 2:
+        for module in ("Init.Tactics", "Init.SizeOf", "Init.Core", "Init.Prelude") * 2:
             assert_accepted(grade(engine, f"import {module}\n{rig.PROOF}", "Init.Coe"))
-    # The task's header has `Init.Notation` already.
+    # The task's header has `Init.Prelude` already.
     assert list(map(str, starts)) == ["Init.Coe", "Init.Tactics", "Init.SizeOf", "Init.Core"]
 
 

@@ -243,7 +243,9 @@ def test_the_image_gets_what_tasks_import_and_the_card_admits_the_rest(tmp_path)
         lean("posed", reference_source={"module": "P.Answer", "root": "src", "checkout": str(project)}),
     ]
     out = tmp_path / "out"
-    export_harbor(tasks, out, project=project)
+    by_default = export_harbor(tasks, out, project=project)
+    assert (sorted(by_default.names), sorted(by_default.failed)) == (["in-c", "posed"], ["in-b", "in-std"])
+    export_harbor(tasks, out, HarborSettings(keep_exposed=True), project=project)
     assert sorted(files(out / "image/project")) == ["lakefile.toml", "src/P/A.lean", "src/P/B.lean"]
     assert (out / "image/modules.txt").read_text().split() == ["+Dep.One", "+Dep.Two", "+P.A", "+P.B"]
     manifest = pq.read_table(out / "manifest.parquet").to_pydict()

@@ -109,7 +109,7 @@ def test_no_seed_or_repeat_reveals_the_audit():
 
 def test_grade_reports_the_audit_and_resumes_only_under_the_same_screen(tmp_path):
     write_values(tmp_path / "t.jsonl", [TASK])
-    proofs = [f"rfl -- unlikely {n}" for n in (1, 2, 3, 3)] + ["exact h -- unlikely"]
+    proofs = [f"{'(' * n}rfl{')' * n} -- unlikely" for n in (1, 2, 3, 3)] + ["exact h -- unlikely"]
     write_values(tmp_path / "a.jsonl", map(attempt, proofs))
     paths = [str(tmp_path / name) for name in ("t.jsonl", "a.jsonl", "v.parquet")]
     command = ["grade", *paths[:2], "--out", paths[2]]

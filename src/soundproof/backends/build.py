@@ -27,6 +27,7 @@ class Backends:
     def __init__(self, settings: EngineSettings, tasks: Mapping[str, Task]) -> None:
         self.settings, self.tasks = settings, tasks
         self.kinds = {task.kind for task in tasks.values()}
+        self.forbidden_imports = frozenset(name for task in tasks.values() for name in task.forbidden_imports)
         self.closed = False
         self.lean = self._per_process(self._make_lean)
         self.judge = self._per_process(self._make_judge)

@@ -14,7 +14,7 @@ from soundproof.core.verdict import Verdict
 from soundproof.kernel.backend import KernelBackend
 from soundproof.kernel.episode import MAX_EPISODES
 from soundproof.kernel.grader import Appraise
-from soundproof.kernel.snippet.transcript import Checked
+from soundproof.kernel.snippet.transcript import Checked, ServedTasks
 from soundproof.kernel.whole_file import Compiled
 from soundproof.lean.pool import MAX_IDLE_PARENTS
 from soundproof.scheduler import Cancelled
@@ -63,9 +63,9 @@ class ClusterGrader:
         return self.cluster.run(bind(_compile, source), [_imports(source)], cancelled)
 
     def check_snippet(
-        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, served: ServedTasks
     ) -> Checked:
-        job = bind(_check_snippet, source, timeout, strict, guest)
+        job = bind(_check_snippet, source, timeout, strict, served)
         return self.cluster.run(job, [_imports(source)], cancelled)
 
     def end_episode(self, episode: str, task: Task) -> None:
@@ -111,6 +111,6 @@ def _compile(source: str, node: KernelBackend, cancelled: Cancelled) -> Compiled
 
 
 def _check_snippet(
-    source: str, timeout: float, strict: bool, guest: bool, node: KernelBackend, cancelled: Cancelled
+    source: str, timeout: float, strict: bool, served: ServedTasks, node: KernelBackend, cancelled: Cancelled
 ) -> Checked:
-    return node.grader().check_snippet(source, timeout, strict, cancelled, guest=guest)
+    return node.grader().check_snippet(source, timeout, strict, cancelled, served=served)

@@ -92,7 +92,7 @@ class Verdict(Value):
     """A screen would have skipped the attempt, and Lean checked it as a random sample."""
     diagnostics: tuple[Diagnostic, ...] = ()
     warnings: tuple[str, ...] = ()
-    """What the operator should know about the task, such as a hole without a constraint."""
+    """What the operator should know about the task, such as a milestone that does not compile."""
     toolchain: str | None = None
     timings: dict[str, float] = Field(default_factory=dict)
     """Wall-clock seconds by stage."""

@@ -19,7 +19,7 @@ from soundproof.core.verdict import Verdict
 from soundproof.kernel.duplicates import Duplicates
 from soundproof.kernel.grader import Appraise, KernelGrader
 from soundproof.kernel.second_opinion import SecondOpinion
-from soundproof.kernel.snippet.transcript import Checked
+from soundproof.kernel.snippet.transcript import Checked, ServedTasks
 from soundproof.kernel.whole_file import Compiled
 from soundproof.lean import disk
 from soundproof.lean.build import require_role, worker_program
@@ -51,7 +51,7 @@ class LeanGrader(Protocol):
     def can_grade(self, task: Task, cancelled: Cancelled) -> bool: ...
     def compile(self, source: str, cancelled: Cancelled) -> Compiled: ...
     def check_snippet(
-        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, served: ServedTasks
     ) -> Checked: ...
     def end_episode(self, episode: str, task: Task) -> None: ...
     def versions(self) -> dict[str, str]: ...
@@ -112,9 +112,9 @@ class LeanBackend(ScheduledBackend, Generic[G]):
         return self.grader().compile(source, lambda: self.closed)
 
     def submit_snippet(
-        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, served: ServedTasks
     ) -> Future[Checked]:
-        """Queues a whole file for Lean's messages. A `guest` never displaces the imports of a task."""
+        """Queues a whole file for Lean's messages."""
 
         def stop() -> bool:
             return self.closed or cancelled()
@@ -122,7 +122,7 @@ class LeanBackend(ScheduledBackend, Generic[G]):
         def check() -> Checked:
             if stop():
                 raise CancelledError
-            return self.grader().check_snippet(source, timeout, strict, stop, guest=guest)
+            return self.grader().check_snippet(source, timeout, strict, stop, served=served)
 
         return self.scheduler.submit(check, _header(source))
 

@@ -16,7 +16,7 @@ from soundproof.kernel.modules import Cores
 from soundproof.kernel.outcome import Failed, Outcome, Proved
 from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.kernel.snippet.checker import SnippetChecker
-from soundproof.kernel.snippet.transcript import Checked
+from soundproof.kernel.snippet.transcript import Checked, ServedTasks
 from soundproof.kernel.trial import Trial
 from soundproof.kernel.whole_file import Compiled, compile_file
 from soundproof.lean import disk
@@ -128,10 +128,10 @@ class KernelGrader:
             return compile_file(self.runner, source, self._limits, cancelled)
 
     def check_snippet(
-        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, guest: bool
+        self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, served: ServedTasks
     ) -> Checked:
         with self._cores.own():
-            return SnippetChecker(self.pool, self._limits, guest=guest).check(
+            return SnippetChecker(self.pool, self._limits, served=served).check(
                 source, timeout, strict, cancelled
             )
 

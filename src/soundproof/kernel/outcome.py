@@ -1,4 +1,4 @@
-"""How a try at an attempt ended. Only `Proved` makes an accepted verdict, and it needs the judge's word."""
+"""How a try at an attempt ended. Only `Proved` accepts a proof of the task, and it needs the judge's word."""
 
 from dataclasses import dataclass
 from typing import final
@@ -37,7 +37,7 @@ class Failed(_Evidence):
     reason: Reason
     message: str
     reward: float = 0
-    """What partial credit pays."""
+    """What partial credit pays for the milestones, or the disproof, that the judge has accepted."""
     milestones: tuple[Earned, ...] = ()
 
 

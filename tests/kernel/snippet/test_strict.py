@@ -2,7 +2,7 @@
 
 import pytest
 
-from soundproof import Engine
+from soundproof import Engine, Task
 
 LEAN = "import Lean\nopen Lean Elab Command\n"
 FALSE = "theorem t : 1 = 2 := "
@@ -207,3 +207,13 @@ def test_a_librarys_lemma_is_a_statement(library):
         assert errors(engine, f"{header}lemma a (n : Nat) : n < n + 1 := by omega") == []
         hidden = f"{header}lemma t : True := trivial\n#guard_msgs (drop all) in\nlemma t : 1 = 2 := by rfl"
         assert [place for place, _ in errors(engine, hidden)] == [(4, 6)]
+
+
+def test_a_snippet_cannot_reach_a_module_that_a_served_task_forbids(library):
+    task = Task(
+        id="t", kind="lean", challenge="theorem t : True := sorry", forbidden_imports=["Shelf.Solution"]
+    )
+    with Engine([task], project=library, workers=1) as engine:
+        assert errors(engine, "import Shelf.Basic\nexample : True := trivial") == []
+        for module in ("Shelf.Solution", "Shelf.Everything"):
+            assert "`Shelf.Solution` may not be imported" in errors(engine, f"import {module}")[0][1]

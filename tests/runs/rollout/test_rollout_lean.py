@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from soundproof import Budget, Engine, PartialCredit, Sampling, Server, Task, roll_out, write_values
 from soundproof.cli import app
+from soundproof.llm.response import as_it_stands
 from soundproof.runs import Run, statistics
 from soundproof.runs.rollout.folder import Folder
 
@@ -72,7 +73,7 @@ def test_a_completion_is_stored_as_it_is_graded(engine, tmp_path, prefill, endin
     assert body["prompt"].endswith(ending) and body["max_tokens"] == 2048
     (reply,) = Folder(tmp_path).replies()
     assert reply.proof == ending.lstrip() + text
-    assert next(Folder(tmp_path).verdicts()).digest == engine.digest(reply)
+    assert next(Folder(tmp_path).verdicts()).digest == engine.digest(as_it_stands(reply))
 
 
 def test_thought_without_an_answer_earns_zero(engine, tmp_path):

@@ -129,7 +129,7 @@ def test_the_original_is_out_of_reach(grader, tasks):
     for module in ("Quarry.Shapes", "Quarry.Unfinished"):
         proof = f"import {module}\ntheorem both : True ∧ 1 = 1 := Quarry.both"
         expect(attempt(grader, task, proof), "forbidden_import")
-    expect(attempt(grader, task, proof, allowed_imports=None), "forbidden_import", "Quarry.Shapes")
+    expect(attempt(grader, task, proof, allowed_imports=("Quarry",)), "forbidden_import", "Quarry.Shapes")
 
 
 def test_std_is_mined_although_the_worker_links_it(grader):

@@ -55,6 +55,9 @@ class DatasetOptions:
     bundle_solutions: Annotated[
         bool, _naming("--bundle-solutions", help="Ship pinned proofs too, so the oracle needs no network.")
     ] = False
+    keep_exposed: Annotated[
+        bool, _naming("--keep-exposed", help="Export mined tasks whose original proof is in the image too.")
+    ] = False
     cpus: Annotated[int, _sizing(metavar="N", help="Give each sandbox this many CPUs.")] = _DEFAULT.cpus
     memory_mb: Annotated[
         int, _sizing("--memory", metavar="MB", help="Give each sandbox this much memory.")

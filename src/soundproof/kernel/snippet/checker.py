@@ -16,7 +16,7 @@ from soundproof.kernel.snippet.strict import (
     receive_statements,
     with_findings,
 )
-from soundproof.kernel.snippet.transcript import Checked, ReplTranscript
+from soundproof.kernel.snippet.transcript import Checked, ReplTranscript, ServedTasks
 from soundproof.lean import disk
 from soundproof.lean.build import require_role
 from soundproof.lean.parent import ImportFailed
@@ -26,7 +26,7 @@ from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
 from soundproof.lean.sandbox import MB
 from soundproof.lean.usage import OutOfTime, OverLimit
-from soundproof.text.lean import Header, Import, split_header
+from soundproof.text.lean import Header, Import, parse_name, split_header
 
 _KNOWN_GOOD = "theorem soundproofKnownGood (p : Prop) (h : p) : p := h"
 # The judge's first walk through a large library is not the file's doing.
@@ -45,10 +45,9 @@ _AUDIT: dict[str, object] = {
 class SnippetChecker:
     """Checks snippets from any thread. Each gets a transcript, unless it times out or the fault is ours."""
 
-    def __init__(self, pool: Pool, limits: Limits, *, guest: bool) -> None:
-        """With `guest`, a snippet's imports never displace those of a task."""
-        self._pool, self._limits = pool, limits
-        self._lease = partial(pool.lease, guest=guest)
+    def __init__(self, pool: Pool, limits: Limits, *, served: ServedTasks) -> None:
+        self._pool, self._limits, self._forbidden = pool, limits, served.forbidden_imports
+        self._lease = partial(pool.lease, guest=served.any)
 
     def check(self, source: str, timeout: float, strict: bool, cancelled: Cancelled) -> Checked:
         """`timeout` is in seconds of CPU time. One that the engine was given caps it."""
@@ -116,6 +115,11 @@ class SnippetChecker:
 
     def _run(self, header: Header, text: str, limits: Limits, strict: bool, cancelled: Cancelled) -> Checked:
         with self._lease(Start(header), limits, cancelled) as warm:
+            for name in sorted(self._forbidden):
+                if dotted(parse_name(name)) in warm.parent.modules:
+                    raise ImportFailed(
+                        f"`{name}` may not be imported, since a task on this server forbids it"
+                    )
             started = time.monotonic()
             try:
                 with self._pool.child(warm, limits, cancelled) as child:

@@ -65,6 +65,10 @@ def export_harbor(
             try:
                 if not is_text(json_text(task.model_dump(exclude={"metadata"}))):
                     raise InputError("it holds text that is not valid Unicode")
+                if lake.holds_original(task) and not settings.keep_exposed:
+                    raise InputError(
+                        "its original proof can be read in the image (--keep-exposed exports it)"
+                    )
                 proof = solution.solution_files(task, bundle=settings.bundle_solutions)
                 if not settings.several_files and solution.has_several_files(task):
                     raise InputError("its reference has several files, and this export takes only one")
@@ -94,10 +98,6 @@ def export_harbor(
     if lake.modules and not project:
         example = ".".join(min(lake.modules))
         result.warnings.append(f"tasks import {example}, which the image lacks; give --project")
-    if exposed := sum(row.original_in_image for row in rows):
-        result.warnings.append(
-            f"the agent can read the original proof of {plural(exposed, 'task')}; see README.md"
-        )
     if unchecked := sum(row.kind == "lean" and row.validation == "not validated" for row in rows):
         result.warnings.append(
             f"`soundproof tasks validate` has not checked {plural(unchecked, 'Lean task')}"

@@ -51,6 +51,8 @@ class HarborSettings(Value):
     """Whether a Lean proof may be split into modules. By default it may from Lean 4.33 on."""
     bundle_solutions: bool = False
     """Ship proofs under `solution/` even when they have a pinned source."""
+    keep_exposed: bool = False
+    """Export a mined task even if the agent can read its original proof in the image."""
 
     @field_validator("judge")
     @classmethod
