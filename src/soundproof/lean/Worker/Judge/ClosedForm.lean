@@ -88,7 +88,7 @@ def unfoldHead? (e : Expr) : M (Option Expr) := do
     -- A `match` on a numeral rewrites its branch with the equation that it has tested.
     if name == ``Eq.rec && args.size ≥ 6 then return some (mkAppN args[3]! (args.extract 6 args.size))
     let unfolds := !inLibrary name || isGenerated name ||
-      [``letFun, ``id, ``Function.comp, ``Function.const, ``Eq.ndrec, `Eq.ndrec_symm].contains name
+      [`letFun, ``id, ``Function.comp, ``Function.const, ``Eq.ndrec, `Eq.ndrec_symm].contains name
     if !unfolds || (← read).holes.contains name then return none
     let some (.defnInfo v) := (← getEnv).find? name | return none
     return some ((v.value.instantiateLevelParams v.levelParams levels).beta args)

@@ -51,7 +51,7 @@ def isHave (tactic : Syntax) : Bool := tactic[0].isToken "have"
 
 def stepOf (source : Syntax) (goal : MVarId) : MetaM (Option Step) := goal.withContext do
   let (type, proof, rest) ← match (← instantiateMVars (.mvar goal)).consumeMData with
-    | .letE _ type proof rest _ | mkApp4 (.const ``letFun _) type _ proof (.lam _ _ rest _) => pure (type, proof, rest)
+    | .letE _ type proof rest _ | mkApp4 (.const `letFun _) type _ proof (.lam _ _ rest _) => pure (type, proof, rest)
     | _ => return none
   unless rest.hasLooseBVar 0 && (← isProp type) do return none
   -- A recursive call would close the step over the theorem itself.
