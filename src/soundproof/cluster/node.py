@@ -45,7 +45,7 @@ class Node:
         return {
             "Lean": f"{toolchain.version} {toolchain.commit:.12}".strip(),
             "the Lean options": ", ".join(map("=".join, sorted(project.options.items()))) or "none",
-            "the project build": project.fingerprint(),
+            "the project build": self._backend.grader().versions()["build"],
         }
 
     def run(self, ticket: int, job: Job) -> object:

@@ -14,7 +14,7 @@ from soundproof.scheduler import Preparation
 from soundproof.text.attempt import read_code
 from soundproof.text.lean.lexer import literals
 
-_KEPT = 4096
+_KEPT = 1024
 _LONGEST = 64_000
 # Where Lean could read a comment otherwise than we do, or where a program could read one.
 _UNSURE = re.compile(r"""["«`#]|'.'|--|/-|-/|@\[|run_|elab|macro|syntax|notation|unsafe|simproc|attribute""")

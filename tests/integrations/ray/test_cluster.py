@@ -248,7 +248,7 @@ def test_grade_outlives_its_nodes(cluster, nodes, tasks, tmp_path):
 
 def test_a_late_node_is_used_unless_it_differs(cluster, nodes, tmp_path, caplog):
     changed = shutil.copytree(Path(soundproof.__file__).parent, tmp_path / "soundproof")
-    (changed / "errors.py").write_text((changed / "errors.py").read_text() + "\n")
+    (changed / "engine.py").write_text((changed / "engine.py").read_text() + "\n")
     with Engine([PLAIN], ray=ADDRESS) as engine, caplog.at_level(logging.WARNING):
         engine.start()
         blocker = engine.submit(attempt(sleeping(3000)))
