@@ -29,7 +29,7 @@ from serving import Server, events, eventually, result, write_tasks
 from soak_attempts import HEADERS, Cases, tasks
 from soak_processes import Killer, census
 
-from soundproof import Attempt, Client, Engine
+from soundproof import Attempt, Client, Engine, load_tasks
 
 ROUNDS, CLIENTS, LARGEST_BATCH = 10, 4, 16
 FORKS, FORKED_SHARE = 4, 0.02
@@ -194,7 +194,10 @@ class Soak:
 
     def fork(self, server, killer):
         count = max(int(self.options.attempts * FORKED_SHARE), 2 * FORKS)
-        for title, grader in ("an engine", Engine(tasks(), workers=1)), ("a client", Client(server.url)):
+        for title, grader in (
+            ("an engine", Engine(load_tasks(self.tasks), workers=1)),
+            ("a client", Client(server.url)),
+        ):
             with grader, killer.at_work():
                 (ledger := Ledger()).grade_in_forks(grader, self.cases.singles(count))
             self.account(f"In {FORKS} forks of {title}", ledger)
