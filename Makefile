@@ -6,7 +6,7 @@ INTEGRATION_TESTS := $(INTEGRATIONS:%=test-%)
 INTEGRATION_PYTHON ?= 3.12
 VENVS ?= .venvs
 
-.PHONY: check-legacy-do demo test test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity worker
+.PHONY: check-legacy-do demo test test-unit test-install test-large test-integrations $(INTEGRATION_TESTS) lint setup validity worker
 
 demo: setup
 	$(BIN)/soundproof demo
@@ -29,6 +29,13 @@ $(VALIDITY)/model/card.json: $(VALIDITY)/data.jsonl.manifest.json | setup
 test: worker
 	$(BIN)/python -m compileall -q src
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile -m "not large"
+
+# These need no Lean.
+UNIT_TESTS := core/test_futures.py core/test_reason.py text rows rubric llm session lab/judges cli/test_help.py \
+	runs/test_runs_statistics.py tasks/test_holdout.py tasks/test_read.py tasks/test_sampler.py test_released.py
+
+test-unit: setup
+	$(BIN)/pytest --numprocesses 3 $(UNIT_TESTS:%=tests/%)
 
 test-large: worker
 	$(BIN)/pytest -m large

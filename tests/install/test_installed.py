@@ -14,8 +14,8 @@ import pytest
 from validity_serving import python_with_only
 
 ROOT = Path(__file__).parents[2]
-# What extras bring. No other import may fail.
-OPTIONAL = {"harbor", "matplotlib", "ray", "verifiers"}
+# What extras and trainers bring. No other import may fail.
+OPTIONAL = {"harbor", "matplotlib", "ray", "verifiers", "verl"}
 OPTIONAL |= {"peft", "psutil", "safetensors", "tokenizers", "torch", "transformers"}
 IMPORT_ALL = """
 import importlib, pathlib, soundproof
