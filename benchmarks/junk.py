@@ -47,6 +47,7 @@ LEFT_OPEN = re.compile(r"\s*:=\s*(?:by\s+)?sorry")
 DECORATION = re.compile(r"/-.*?-/|@\[(?:[^\[\]]|\[[^\]]*\])*\]", re.DOTALL)
 EASY = "first | rfl | decide | (simp; done) | sorry"
 TASKS_PER_MODULE = 20
+STRAY_STEP = "\n  fail"
 
 
 @dataclass(frozen=True)
@@ -165,7 +166,7 @@ def junk(task: Task, seed: int) -> dict[str, str]:
     if text := redefined(statement, chance):
         attempts["redefinitions"] = text
     if chance.random() < 0.25:
-        attempts["sorry"] = chance.choice(("by sorry", "by\n  intros\n  constructor <;> sorry\n  fail"))
+        attempts["sorry"] = chance.choice(("by sorry", f"by\n  intros\n  constructor <;> sorry{STRAY_STEP}"))
     return attempts
 
 
@@ -194,6 +195,15 @@ def search(tasks: list[Task], seed: int, project: Path | None = None, workers: i
     ]
     with Engine(tasks, project=project, workers=workers, credit="partial") as engine:
         verdicts = engine.grade_many(attempts)
+        # `constructor` proves what holds by `rfl`. A whole proof before a stray step is not junk.
+        tidied = [
+            attempt.model_copy(update={"proof": attempt.proof.removesuffix(STRAY_STEP)})
+            for attempt, verdict in zip(attempts, verdicts, strict=True)
+            if verdict.reward and attempt.proof.endswith(STRAY_STEP)
+        ]
+        proofs = {(v.task_id, v.attempt_id) for v in engine.grade_many(tidied, strict=True) if v.reward == 1}
+    print(f"{len(proofs)} attempts hold a proof that strict grading accepts, and are left out")
+    verdicts = [each for each in verdicts if (each.task_id, each.attempt_id) not in proofs]
     empty = {each.task_id: each.reward for each in verdicts if each.attempt_id == "empty"}
     for kind in dict.fromkeys(each.attempt_id for each in verdicts):
         reasons = Counter(each.reason or "accepted" for each in verdicts if each.attempt_id == kind)
