@@ -70,7 +70,8 @@ def attempts(count: int, before: str = "") -> list[Attempt]:
 
 
 def engine_for(root: Path, workers: int) -> Engine:
-    return Engine([Task(id="t", kind="lean", challenge=_CHALLENGE)], project=root, workers=workers)
+    task = Task(id="t", kind="lean", challenge=_CHALLENGE, allowed_imports=("Empty",))
+    return Engine([task], project=root, workers=workers)
 
 
 def fixed_cost(root: Path) -> str:

@@ -24,7 +24,7 @@ from soundproof.lean.project import load_project
 from soundproof.lean.starter import Starter
 from soundproof.text.lean import split_header
 
-SLICES = 3
+SLICES, _FEW = 3, 3
 OURS, HUGE = "Soundproof", "Soundproof, huge pages"
 REPL, NATIVE_REPL, FLOOR = "warm REPL", "REPL, native tactics too", "elaboration alone"
 MIMALLOC_REPL = "REPL with mimalloc"
@@ -142,7 +142,7 @@ def main() -> None:
     if args.comparator:
         comparator = Comparator(project, *(path.resolve() for path in args.comparator))
         check = timed(lambda case: comparator.check(named(case.task), Attempt(task_id="t", proof=case.file)))
-        few = [(case, our) for case, our in zip(cases, results[OURS], strict=True) if our.passed][::20]
+        few = [(case, our) for case, our in zip(cases, results[OURS], strict=True) if our.passed][:_FEW]
         theirs = [check(case) for case, _ in few]
         ratio = sum(each.seconds for each in theirs) / sum(our.seconds for _, our in few)
         passed = sum(each.passed for each in theirs)

@@ -1,16 +1,17 @@
 """Other checkers, each behind one method: `check(task, attempt)` is true if the proof passes."""
 
 import json
+import os
 import queue
 import resource
 import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
 
 from soundproof import Attempt, Task
+from soundproof.kernel.second_opinion import SecondOpinion
 from soundproof.lean.parent import spell_header
 from soundproof.lean.project import Project
 from soundproof.text.lean import Header, split_header
@@ -112,24 +113,10 @@ class WarmRepl:
 class Comparator:
     """Comparator as its README runs it: a Lake project with the challenge and the solution."""
 
-    _LAKEFILE = 'name = "check"\n[[lean_lib]]\nname = "Challenge"\n[[lean_lib]]\nname = "Solution"\n'
-
     def __init__(self, project: Project, program: Path, lean4export: Path, landrun: Path) -> None:
-        self._toolchain, self._program = project.toolchain, program
-        self._helpers = {"COMPARATOR_LEAN4EXPORT": str(lean4export), "COMPARATOR_LANDRUN": str(landrun)}
+        os.environ.update(COMPARATOR_LEAN4EXPORT=str(lean4export), COMPARATOR_LANDRUN=str(landrun))
+        self._comparator = SecondOpinion(project, str(program), ())
 
     def check(self, task: Task, attempt: Attempt) -> bool:
-        config = task.model_dump(include={"theorem_names", "definition_names", "permitted_axioms"})
-        config |= {"challenge_module": "Challenge", "solution_module": "Solution", "enable_nanoda": False}
-        files = {
-            "lakefile.toml": self._LAKEFILE,
-            "Challenge.lean": task.challenge or "",
-            "Solution.lean": attempt.proof,
-            "config.json": json.dumps(config),
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            for name, text in files.items():
-                Path(folder, name).write_text(text, encoding="utf-8")
-            command = [self._toolchain.lake, "env", self._program, "config.json"]
-            env = self._toolchain.environment() | self._helpers
-            return subprocess.run(command, cwd=folder, env=env, capture_output=True).returncode == 0
+        files = {"Submission.lean": attempt.proof}
+        return self._comparator.objection(task, task.theorem_names, files) is None
