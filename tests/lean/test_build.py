@@ -88,9 +88,10 @@ def test_the_rest_must_compile(small_worker):
 
 
 def test_a_compiler_that_is_killed_disables_nothing(small_worker, monkeypatch):
-    def killed_on_tools(command, **_):
-        status = -9 if "Worker/Tools/Good.lean" in command else 0
-        return subprocess.CompletedProcess(command, status, "", "")
+    def killed_on_tools(command, **options):
+        if "Worker/Tools/Good.lean" in command:
+            return subprocess.CompletedProcess(command, -9, "", "")
+        return run_tool(command, **options)
 
     monkeypatch.setattr(build, "run_tool", killed_on_tools)
     with pytest.raises(SetupError, match="status -9"):

@@ -1,8 +1,10 @@
 """Resuming with real Lean. The half-finished files were written by commit 07dc384."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
+import lean_rig as rig
 import pytest
 from scripted_judge import ScriptedJudge
 
@@ -69,3 +71,24 @@ def test_nothing_that_was_graded_without_a_sandbox_is_kept(engine, files):
     counts = []
     regrade(engine, files / "run", files / "again", progress=counts.append)
     assert counts[-1] == 8 and Run(files / "again").info.settings.sandboxed
+
+
+def test_nothing_from_before_the_library_was_rebuilt_is_kept(files):
+    lean, root = rig.project().toolchain, files / "project"
+    (built := root / ".lake/build/lib/lean").mkdir(parents=True)
+    (root / "lakefile.toml").write_text('name = "p"\n')
+
+    def build(text):
+        (root / "P.lean").write_text(text)
+        subprocess.run(
+            [lean.lean, "P.lean", "-o", built / "P.olean"], cwd=root, env=lean.environment(), check=True
+        )
+
+    def resumed():
+        with Engine(TASKS, workers=1, project=root) as engine:
+            return grade(engine, files).resumed
+
+    build("def p := 1")
+    assert (resumed(), resumed()) == (0, 4)
+    build("def p := 2")
+    assert resumed() == 0
