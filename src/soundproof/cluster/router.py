@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -22,7 +23,7 @@ class Need(NamedTuple):
     kept: int
     """How many of this kind a node keeps."""
     patience: float
-    """Seconds to wait for a node that has it, while another is idle."""
+    """Seconds that its jobs wait in all for the nodes that have it, before an idle node gets it too."""
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Router(Generic[N]):
         self._nodes: dict[N, _Places] = {}
         self._holders: dict[tuple[str, Hashable], set[N]] = {}
         self._waiting: dict[_Claim[N], None] = {}
+        self._waited: dict[tuple[str, Hashable], float] = {}  # Since each need last went to a new node.
         self._lock = threading.Lock()
 
     def nodes(self) -> list[N]:
@@ -94,6 +96,7 @@ class Router(Generic[N]):
         """Forgets `need`, and gives the nodes that had it."""
         with self._lock:
             holders = self._holders.pop((need.kind, need.key), set())
+            self._waited.pop((need.kind, need.key), None)
             for node in holders:
                 del self._nodes[node].warm[need.kind][need.key]
             return holders
@@ -111,7 +114,7 @@ class Router(Generic[N]):
         """A node's own work goes first, so that two busy nodes do not swap their imports."""
         now = time.monotonic()
         while self._nodes[node].free:
-            own = (job for job in self._waiting if self._suits(node, job, 0))
+            own = (job for job in self._waiting if self._suits(node, job, -math.inf))
             overdue = (job for job in self._waiting if self._suits(node, job, now - job.since))
             if not (job := next(own, None) or next(overdue, None)):
                 return
@@ -124,7 +127,8 @@ class Router(Generic[N]):
             holders = self._holders.get((need.kind, need.key), set())
             if node in holders:
                 return True
-            if waited < need.patience and any(each not in job.avoid for each in holders):
+            in_all = waited + self._waited.get((need.kind, need.key), 0)
+            if in_all < need.patience and any(each not in job.avoid for each in holders):
                 return False
         return True
 
@@ -133,6 +137,8 @@ class Router(Generic[N]):
         places.free -= 1
         for need in job.needs:
             warm = places.warm.setdefault(need.kind, {})
+            waited = self._waited.get((need.kind, need.key), 0) + time.monotonic() - job.since
+            self._waited[need.kind, need.key] = waited if need.key in warm else 0
             warm.pop(need.key, None)
             warm[need.key] = None
             self._holders.setdefault((need.kind, need.key), set()).add(node)
@@ -146,4 +152,4 @@ class Router(Generic[N]):
     def _forget(self, node: N, kind: str, key: Hashable) -> None:
         self._holders[kind, key].remove(node)
         if not self._holders[kind, key]:
-            del self._holders[kind, key]
+            del self._holders[kind, key], self._waited[kind, key]

@@ -49,6 +49,15 @@ def test_a_job_waits_for_its_node_only_as_long_as_its_patience():
     assert router.take([need("x", patience=0.3)], lambda: False) != home
 
 
+def test_many_short_waits_bring_an_idle_node_in():
+    router, used = router_of(a=1, b=1), set()
+    node = take(router, need("x"))
+    for _ in range(50):
+        threading.Timer(0.01, router.give_back, [node]).start()
+        used.add(node := router.take([need("x", patience=0.3)], lambda: False))
+    assert used == {"a", "b"}
+
+
 def test_an_episode_stays_on_its_node_though_another_has_the_imports():
     router = router_of(a=1, b=3)
     episode = need("e", "episode"), need("x", patience=0)
