@@ -131,7 +131,7 @@ class KernelGrader:
         self, source: str, timeout: float, strict: bool, cancelled: Cancelled, *, served: ServedTasks
     ) -> Checked:
         with self._cores.own():
-            return SnippetChecker(self.pool, self._limits, served=served).check(
+            return SnippetChecker(self.runner, self._limits, served=served).check(
                 source, timeout, strict, cancelled
             )
 

@@ -20,7 +20,7 @@ from soundproof.kernel.snippet.transcript import Checked, ReplTranscript, Served
 from soundproof.lean import disk
 from soundproof.lean.build import require_role
 from soundproof.lean.parent import ImportFailed
-from soundproof.lean.pool import Pool, Start
+from soundproof.lean.pool import Start
 from soundproof.lean.process import Cancelled, Died, Process
 from soundproof.lean.report import EMPTY_HAND_OVER
 from soundproof.lean.runner import JobCrashed, LeanRunner, WorkerLost
@@ -45,9 +45,10 @@ _AUDIT: dict[str, object] = {
 class SnippetChecker:
     """Checks snippets from any thread. Each gets a transcript, unless it times out or the fault is ours."""
 
-    def __init__(self, pool: Pool, limits: Limits, *, served: ServedTasks) -> None:
-        self._pool, self._limits, self._forbidden = pool, limits, served.forbidden_imports
-        self._lease = partial(pool.lease, guest=served.any)
+    def __init__(self, runner: LeanRunner, limits: Limits, *, served: ServedTasks) -> None:
+        self._runner, self._pool = runner, runner.pool
+        self._limits, self._forbidden = limits, served.forbidden_imports
+        self._lease = partial(runner.pool.lease, guest=served.any)
 
     def check(self, source: str, timeout: float, strict: bool, cancelled: Cancelled) -> Checked:
         """`timeout` is in seconds of CPU time. One that the engine was given caps it."""
@@ -80,7 +81,7 @@ class SnippetChecker:
             return False
 
         try:
-            return LeanRunner(self._pool).retry(work, cancelled, in_order)
+            return self._runner.retry(work, cancelled, in_order)
         except ImportFailed as error:
             return Checked.refused(str(error))
         except JobCrashed as death:
